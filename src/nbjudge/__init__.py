@@ -1,0 +1,1 @@
+"""Fast, confined and careful autograding for nbgrader courses."""

@@ -1,0 +1,1 @@
+"""The nbgrader course: its settings, releases, gradebook and plug-ins."""

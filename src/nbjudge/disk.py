@@ -1,0 +1,59 @@
+"""Where a course keeps its files, and writes that an interruption cannot leave half done."""
+
+import glob
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Layout(Struct, frozen=True):
+    """nbgrader's CourseDirectory, for modules that do not import nbgrader."""
+
+    root: Path
+    structure: str = "{nbgrader_step}/{student_id}/{assignment_id}"
+    source: str = "source"
+    release: str = "release"
+    submitted: str = "submitted"
+    autograded: str = "autograded"
+    feedback: str = "feedback"
+    attempts: str = "attempts"  # ours: hand-ins that a later one replaced
+    ignore: tuple[str, ...] = (".ipynb_checkpoints", "*.pyc", "__pycache__", "feedback")
+
+    def folder(self, step: str, assignment: str, student: str = ".") -> Path:
+        return self.root / self.structure.format(
+            nbgrader_step=step, student_id=student, assignment_id=assignment
+        )
+
+    def students(self, step: str, assignment: str) -> list[str]:
+        """Those who have a folder for the assignment at this step."""
+        return _matches(self.folder(step, assignment, "\0"))
+
+    def assignments(self, step: str, student: str = ".") -> list[str]:
+        return _matches(self.folder(step, "\0", student))
+
+
+def _matches(template: Path) -> list[str]:
+    """What stands for the NUL of `template` in the folders that exist."""
+    parts = str(template).split("\0")
+    pattern = re.compile("(.*)".join(map(re.escape, parts)), re.DOTALL)
+    folders = filter(os.path.isdir, glob.iglob("*".join(map(glob.escape, parts))))
+    return sorted(match[1] for match in map(pattern.fullmatch, folders) if match)
+
+
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Readers see the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    draft.unlink(missing_ok=True)
+    try:
+        draft.write_bytes(content)
+        if mode is not None:
+            draft.chmod(mode)
+        if os.name == "nt" and path.exists():
+            path.chmod(0o644)  # Windows will not replace a read-only file
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise

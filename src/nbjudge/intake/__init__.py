@@ -1,0 +1,1 @@
+"""What students hand in: archives, rosters, and the repair of damaged notebooks."""

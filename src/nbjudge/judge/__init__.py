@@ -1,0 +1,1 @@
+"""The trusted side: test cells run here, apart from the student's code."""

@@ -1,0 +1,36 @@
+"""The language that a student reads. Translations are the gettext files under locale/."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from nbjudge.model import Note
+
+LOCALE = Path(__file__).parent / "locale"
+
+
+@cache
+def catalogue(language: str) -> dict[str, str]:
+    if language != "ru":
+        return {}
+    from babel.messages.pofile import read_po
+
+    texts: dict[str, str] = {}
+    for path in sorted((LOCALE / language).glob("*.po")):
+        with path.open("rb") as file:
+            texts |= {str(entry.id): str(entry.string) for entry in read_po(file) if entry.id}
+    return texts
+
+
+def translate(text: str, language: str, /, **values: object) -> str:
+    return catalogue(language).get(text, text).format_map(values)
+
+
+def say(item: Note, language: str) -> str:
+    return translate(item.text, language, **item.values)
+
+
+def language_of(prose: str) -> str:
+    """The language of a notebook that does not state one. Russian prose quotes much Latin."""
+    cyrillic = len(re.findall("[а-яё]", prose, re.IGNORECASE))
+    return "ru" if cyrillic * 4 > len(re.findall("[a-z]", prose, re.IGNORECASE)) else "en"

@@ -1,0 +1,1 @@
+"""The student's side: the warm server and the shell."""

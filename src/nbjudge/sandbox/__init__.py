@@ -1,0 +1,1 @@
+"""Confinement: what a process that runs a notebook may not do, and why."""
