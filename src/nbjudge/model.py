@@ -7,10 +7,20 @@ from typing import Any
 from msgspec import Struct
 
 MB = 1 << 20
+REPAIRS_CELL = "nbjudge-notes"  # the id of the cell that lists repairs in an executed notebook
 
 
 class CannotRun(Exception):
     """A command cannot go on. The text says what happened and what to do about it."""
+
+
+class CannotConfine(CannotRun):
+    def __str__(self) -> str:
+        return (
+            f"This machine cannot confine students' code: {self.args[0]}. Grade on Linux 5.13 or "
+            "newer with libseccomp installed (WSL 2 or a container will do), or pass --unconfined "
+            "to run their code with all your rights."
+        )
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
@@ -90,6 +100,7 @@ class Task(Struct, frozen=True):
 class Assignment(Struct, frozen=True):
     name: str
     notebooks: tuple[Notebook, ...]  # only those with a graded cell
+    ungraded: tuple[str, ...] = ()  # the names of the others
 
     @property
     def tasks(self) -> list[Task]:
@@ -126,6 +137,7 @@ class Plan(Struct, frozen=True):
     assignment: Assignment
     files: tuple[File, ...] = ()  # the instructor's
     editable: tuple[str, ...] = ()  # those of them that a student's version replaces
+    unreleased: tuple[str, ...] = ()  # those that students were not given
     imports: tuple[str, ...] = ()  # loaded once, before the fork
     limits: Limits = Limits()
     confined: bool = True
@@ -135,6 +147,11 @@ class Plan(Struct, frozen=True):
     environment: dict[str, str] = {}
     ignored_stderr: str = ""  # nbgrader's IgnorePattern
     max_lines: int = 1000  # nbgrader's LimitOutput; -1 for no limit
+
+    def files_for(self, job: "Job") -> list[File]:
+        files = {file.path: file for file in (*job.files, *self.files)}
+        files |= {file.path: file for file in job.files if file.path in self.editable}
+        return list(files.values())
 
 
 # What the student handed in

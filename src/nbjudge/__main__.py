@@ -1,0 +1,3 @@
+from nbjudge.cli import main
+
+main()

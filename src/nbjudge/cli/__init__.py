@@ -1,0 +1,59 @@
+"""The `nbjudge` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from nbjudge.cli import grade, release
+
+app = typer.Typer(
+    help="Release, grade and return nbgrader assignments. Run it in the course's folder.",
+    epilog="Exit 0: done. Exit 1: done, but something needs a person. Exit 2: could not run.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    release.release,
+    grade.grade,
+):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"nbjudge {version('nbjudge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    from nbjudge.model import CannotRun
+
+    # jsonschema would spend a second of every command on a URI grammar that notebooks never use.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except CannotRun as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        where = (
+            f": {os.fsdecode(error.filename)}" if isinstance(error.filename, str | bytes) else ""
+        )
+        typer.echo(f"Error: {error.strerror or error}{where}.", err=True)
+        sys.exit(2)

@@ -1,0 +1,148 @@
+"""Authoring slips that would leak something or spoil a mark. Each message names its cell."""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from nbgrader.preprocessors import ClearHiddenTests, ClearMarkScheme, ClearSolutions
+from rapidfuzz.distance import OSA
+
+from nbjudge import syntax
+from nbjudge.course.convert import Converted
+from nbjudge.course.plans import Answers
+from nbjudge.course.settings import Course
+from nbjudge.intake.blueprint import role_of
+from nbjudge.intake.notebooks import text_of
+from nbjudge.model import Plan, Role
+
+SOLUTION_NAME = re.compile(
+    r"(?<![a-z])solution|soln|answer.?key|^answers\.|hidden.?test|решени|ответы", re.IGNORECASE
+)
+HOMES = {Role.ANSWER: "an answer cell", Role.TEST: "a test cell", Role.TASK: "a task cell"}
+Markers = dict[Role, tuple[str, str]]
+
+
+def markers(course: Course) -> Markers:
+    solution, hidden, scheme = map(
+        course.configured, (ClearSolutions, ClearHiddenTests, ClearMarkScheme)
+    )
+    return {
+        Role.ANSWER: (solution.begin_solution_delimeter, solution.end_solution_delimeter),
+        Role.TEST: (hidden.begin_test_delimeter, hidden.end_test_delimeter),
+        Role.TASK: (scheme.begin_mark_scheme_delimeter, scheme.end_mark_scheme_delimeter),
+    }
+
+
+def in_source(course: Course, assignment: str) -> Iterator[str]:
+    """Found before converting, since nbgrader's own errors do not say where."""
+    marks = markers(course)
+    for path in sorted(course.layout.folder(course.layout.source, assignment).glob("[!.]*.ipynb")):
+        cells = json.loads(path.read_bytes())["cells"]
+        stamps = [cell["metadata"].get("nbgrader", {}) for cell in cells]
+        names = Counter(s.get("grade_id") for s in stamps if role_of(s) is not Role.OPEN)
+        for number, (cell, stamp) in enumerate(zip(cells, stamps, strict=True), 1):
+            source, role = text_of(cell["source"]), role_of(stamp)
+            faults = [*_regions(source, stamp, marks), *_misspelt(source, marks)]
+            if role is not Role.OPEN and names.pop(stamp.get("grade_id"), 0) > 1:
+                faults.append("another cell has the same id.")
+            if role is Role.TEST and stamp.get("points"):
+                faults += _always_true(source)
+            yield from (f"{path.name}, cell {stamp.get('grade_id') or number}: {f}" for f in faults)
+
+
+def _regions(source: str, stamp: Mapping[str, Any], marks: Markers) -> Iterator[str]:
+    flags = {Role.ANSWER: "solution", Role.TEST: "grade", Role.TASK: "task"}
+    for role, (begin, end) in marks.items():
+        found = [
+            begin if begin in line else end
+            for line in source.split("\n")
+            if begin in line or end in line
+        ]
+        if found != [begin, end] * (len(found) // 2):
+            yield f"each `{begin}` needs one `{end}` after it."
+        elif found and not stamp.get(flags[role]):
+            yield f"`{begin}` belongs in {HOMES[role]}; here students would see it."
+
+
+def _misspelt(source: str, marks: Markers) -> Iterator[str]:
+    """nbgrader passes over a pair of misspelt markers, and releases what is between them."""
+    known = [marker for pair in marks.values() for marker in pair]
+    for line in source.split("\n"):
+        if len(line) > 80 or any(marker in line for marker in known):
+            continue
+        words = _letters(line)
+        for marker in known:
+            if line.lstrip()[:1] in "#=<%/" or line.isupper():
+                variants = {words, words.replace("START", "BEGIN"), words.replace("STOP", "END")}
+                if (
+                    min(OSA.distance(v, _letters(marker)) for v in variants)
+                    <= len(_letters(marker)) // 5
+                ):
+                    yield f"`{line.strip()}` looks like a misspelt `{marker}`."
+                    break
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).upper()
+
+
+def _always_true(source: str) -> Iterator[str]:
+    tree = syntax.parse(source)
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
+            yield f"the assert on line {node.lineno} cannot fail: its brackets make a tuple."
+
+
+def in_release(
+    course: Course, folder: Path, converted: Mapping[str, Converted], plan: Plan, written: Answers
+) -> Iterator[str]:
+    """Looks at the very files that students would get."""
+    marks = markers(course)
+    known = [marker for pair in marks.values() for marker in pair]
+    secrets = _secrets(plan, written)
+    for name, pair in converted.items():
+        for number, cell in enumerate(pair.released["cells"], 1):
+            title = cell["metadata"].get("nbgrader", {}).get("grade_id") or number
+            where = f"{name}.ipynb, cell {title}"
+            if cell.get("outputs"):
+                yield f"{where}: its output is left in the student version."
+            if any(marker in text_of(cell["source"]) for marker in known):
+                yield f"{where}: a solution or hidden test is left in the student version."
+    graded = {f"{notebook.name}.ipynb" for notebook in plan.assignment.notebooks}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        relative = path.relative_to(folder).as_posix()
+        if relative not in graded and (reason := _gives_away(path, relative, known, secrets)):
+            yield (
+                f"{relative} {reason}, and would be copied to students. Move it out of the "
+                "assignment's folder, rename it, or add it to c.CourseDirectory.ignore."
+            )
+
+
+def _secrets(plan: Plan, written: Answers) -> dict[str, str]:
+    """The shape of each function that students are to write, and its cell."""
+    secrets = {}
+    for notebook in plan.assignment.notebooks:
+        for cell in notebook.cells:
+            source = written.get(notebook.name, {}).get(cell.name, "")
+            stubs = set(map(syntax.shape, syntax.statements(cell.source)))
+            for statement in syntax.statements(source) if cell.role is Role.ANSWER else ():
+                if isinstance(statement, ast.FunctionDef) and syntax.shape(statement) not in stubs:
+                    secrets[syntax.shape(statement)] = cell.name
+    return secrets
+
+
+def _gives_away(path: Path, relative: str, known: list[str], secrets: Mapping[str, str]) -> str:
+    if SOLUTION_NAME.search(relative):
+        return "is named like a solutions file"
+    content = path.read_bytes()
+    if any(marker.encode() in content for marker in known):
+        return "holds a solution or hidden test"
+    code = content.decode(errors="replace") if path.suffix == ".py" else ""
+    for statement in syntax.statements(code):
+        if cell := secrets.get(syntax.shape(statement)):
+            return f"holds the answer to {cell}"
+    return ""

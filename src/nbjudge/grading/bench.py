@@ -1,0 +1,149 @@
+"""Grades one job after another, on warm servers that last for the whole batch."""
+
+import contextlib
+import hashlib
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+from nbjudge import syntax
+from nbjudge.grading import executed
+from nbjudge.grading.kernel import Kernel
+from nbjudge.grading.scoring import Unscorable
+from nbjudge.grading.script import Paper, Script
+from nbjudge.grading.servers import ForkServer, Server
+from nbjudge.grading.sitting import IsolatedSitting, Sitting
+from nbjudge.model import (
+    File,
+    Graded,
+    Job,
+    Notebook,
+    NotebookResult,
+    Outcome,
+    Plan,
+    Result,
+    Role,
+    Verdict,
+    Work,
+    note,
+)
+from nbjudge.wire.messages import Begin
+
+ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
+
+
+class Bench:
+    def __init__(self, plan: Plan, folder: Path | None = None) -> None:
+        """`folder` is for a student's own check, which runs beside their files."""
+        self._plan = plan
+        self._scripts = {notebook.name: Script(notebook) for notebook in plan.assignment.notebooks}
+        kind = ForkServer if plan.confined else Server
+        public: dict[str, str] = {}
+        secret: dict[str, str] = {}
+        for script in self._scripts.values():
+            public |= script.sources(Role.OPEN, Role.LOCKED, Role.ANSWER)
+            if script.notebook.isolated:
+                secret |= script.sources(Role.OPEN, Role.LOCKED, Role.TEST)
+        self._runner = kind("nbjudge.runner", plan, plan.imports, public, folder)
+        self._judge = None
+        if secret:
+            used = {module for source in secret.values() for module in syntax.imports(source)}
+            imports = [module for module in plan.imports if module in used]
+            self._judge = kind("nbjudge.judge", plan, imports, secret, folder)
+
+    def close(self) -> None:
+        servers = [server for server in (self._runner, self._judge) if server]
+        for server in servers:
+            server.dismiss()
+        for server in servers:
+            server.close()
+
+    def grade(self, job: Job) -> Graded:
+        plan = self._plan
+        files = plan.files_for(job)
+        results, notebooks = [], {}
+        shared = False  # as in nbgrader, a notebook finds the files that the last one wrote
+        try:
+            for work in job.works:
+                result, notebooks[work.notebook] = self._mark(work, job, files, shared)
+                results.append(result)
+                shared = not self._scripts[work.notebook].notebook.isolated
+        except Unscorable as error:
+            return Graded(Result(problem=error.cause))
+        return Graded(Result(tuple(results)), notebooks)
+
+    def _mark(
+        self, work: Work, job: Job, files: list[File], shared: bool
+    ) -> tuple[NotebookResult, bytes]:
+        script = self._scripts[work.notebook]
+        paper = Paper(script, work)
+        sitting = self._sit(paper, job, files, shared, skip=())
+        if any(o.verdict in ACCIDENTS for o in sitting.outcomes.values()) and paper.scratch:
+            _adopt_better(sitting, self._sit(paper, job, files, shared, skip=paper.scratch))
+        outcomes: dict[str, Outcome] = {}
+        for step in paper.steps:
+            if step.cell and step.is_test:
+                outcomes[step.cell.name] = sitting.outcomes[step.label]
+        notes = (*work.notes, *sitting.notes)
+        attempts = {paper.by_label[label].index: ran for label, ran in sitting.attempts.items()}
+        result = NotebookResult(work.notebook, outcomes, digests(script.notebook, work), notes)
+        return result, executed.write(script.notebook, work, attempts, notes, self._plan)
+
+    def _sit(
+        self, paper: Paper, job: Job, files: list[File], shared: bool, skip: Container[str]
+    ) -> Sitting:
+        plan = self._plan
+        own = tuple(file.path for file in files if file in job.files)
+        if paper.script.notebook.isolated:
+            files = [file for file in files if file.path not in plan.unreleased]
+        with contextlib.ExitStack() as stack:
+            kernel = Kernel(self._runner, plan.limits, files, Begin(job.seed, own))
+            kernel.keep_files = shared
+            stack.callback(kernel.close)
+            if paper.script.notebook.isolated:
+                assert self._judge
+                sitting = IsolatedSitting(paper, plan, kernel, skip)
+                # Another seed, or the student's generator would foretell the test's inputs.
+                sitting.judge = Kernel(self._judge, plan.limits, plan.files, Begin(job.seed + 1))
+                stack.callback(sitting.judge.close)
+                sitting.run()
+                return sitting
+            plain = Sitting(paper, plan, kernel, skip)
+            plain.run()
+            return plain
+
+
+def _adopt_better(sitting: Sitting, tidy: Sitting) -> None:
+    """A scratch cell can do harm long after it ends. `tidy` is the run without such cells."""
+    for label, outcome in tidy.outcomes.items():
+        first = sitting.outcomes[label]
+        if first.verdict in ACCIDENTS and outcome.points > first.points:
+            cell = sitting.paper.by_label[label].cell
+            assert cell
+            sitting.outcomes[label], sitting.attempts[label] = outcome, tidy.attempts[label]
+            sitting.notes.append(
+                note(
+                    "Test {test} was run without the scratch cells, which broke it.", test=cell.name
+                )
+            )
+
+
+def digests(notebook: Notebook, work: Work) -> dict[str, str]:
+    """Tells a regrade whether the answer that a person has marked is still the same."""
+    found = {}
+    # A task cell has no answer cell: its answer is whatever the student has added.
+    added = _digest(
+        e.source for e in work.entries if e.slot is None or not notebook.cells[e.slot].name
+    )
+    for entry in work.entries:
+        cell = notebook.cells[entry.slot] if entry.slot is not None else None
+        if cell and cell.role is Role.ANSWER and entry.source is not None:
+            untouched = entry.source == cell.source and not entry.attachments
+            parts = [entry.source, repr(entry.attachments)]
+            found[cell.name] = "" if untouched else _digest(parts)
+        elif cell and cell.role in (Role.ANSWER, Role.TASK):
+            found[cell.name] = added
+    return found
+
+
+def _digest(texts: Iterable[str | None]) -> str:
+    return hashlib.sha256("\0".join(filter(None, texts)).encode()).hexdigest()[:16]

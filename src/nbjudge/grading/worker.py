@@ -1,0 +1,57 @@
+"""A worker process: it receives a plan, then answers each job with its result."""
+
+import _thread
+import contextlib
+import os
+import traceback
+
+from msgspec import Struct
+from msgspec.msgpack import Decoder
+
+from nbjudge.model import CannotConfine, Graded, Job, Plan, Result, note
+from nbjudge.wire.channel import Broken, Channel
+from nbjudge.wire.launch import connect, when_orphaned
+
+
+class Answer(Struct, frozen=True):
+    graded: Graded | None = None
+    refusal: str = ""  # why this machine cannot confine
+
+
+def fault(reason: object) -> Graded:
+    problem = note("Grading failed through no fault of the student: {reason}", reason=reason)
+    return Graded(Result(problem=problem))
+
+
+def main() -> None:
+    from nbjudge.grading.bench import Bench
+
+    channel = Channel(connect())
+    when_orphaned(_thread.interrupt_main)
+    jobs = Decoder(Job)
+    bench = None
+    try:
+        plan = channel.receive(Decoder(Plan))
+        bench = Bench(plan)
+        while True:
+            job = channel.receive(jobs)
+            try:
+                bench = bench or Bench(plan)
+                answer = Answer(bench.grade(job))
+            except CannotConfine as error:
+                answer = Answer(refusal=error.args[0])
+            except Exception as error:
+                answer = Answer(fault(traceback.format_exception_only(error)[-1].strip()))
+                if bench:
+                    bench.close()  # its servers are in an unknown state
+                bench = None
+            channel.send(answer)
+    except (Broken, KeyboardInterrupt):
+        with contextlib.suppress(KeyboardInterrupt):
+            if bench:
+                bench.close()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

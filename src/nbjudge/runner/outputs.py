@@ -1,0 +1,138 @@
+"""Collects what one cell shows, in order and within the limits."""
+
+import base64
+import builtins
+import numbers
+import sys
+import traceback
+from collections.abc import Callable, Container, Mapping
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from nbjudge.runner.streams import CUT, Capture
+from nbjudge.wire.messages import Failure, Output
+
+PICTURE_ALLOWANCE = 20  # times the limit on text
+LONGEST_MESSAGE = 2000
+DEEPEST_TRACEBACK = 30
+
+
+def valid(text: str) -> str:
+    """A lone surrogate cannot be sent or saved."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+class Outputs:
+    def __init__(self, cap: int, witness: Callable[[str], None]) -> None:
+        self.stdout = Capture(1, cap, None)
+        self.stderr = Capture(2, cap, witness)
+        self._cap = cap
+        self.begin()
+
+    def open(self) -> None:
+        self.stdout.open()
+        self.stderr.open()
+
+    def install(self) -> None:
+        sys.stdout, sys.stderr = self.stdout.stream, self.stderr.stream
+
+    def begin(self) -> None:
+        self.items: list[Output] = []
+        self.raw_stderr = False
+        self._room = {"text": self._cap + len(CUT), "rich": self._cap * PICTURE_ALLOWANCE}
+        self._displays: dict[str, int] = {}
+
+    def drain(self) -> None:
+        if text := self.stdout.take():
+            self._add(Output("stdout", text), "text", len(text))
+        if text := self.stderr.take():
+            self.raw_stderr |= self.stderr.bypassed
+            self._add(Output("stderr", text), "text", len(text))
+
+    def clear(self) -> None:
+        self.drain()
+        self.begin()
+
+    def show(
+        self,
+        kind: Literal["display_data", "execute_result"],
+        bundle: Mapping[str, Any],
+        metadata: Mapping[str, Any],
+        display_id: str | None = None,
+        update: bool = False,
+    ) -> None:
+        self.drain()
+        data = {
+            mime: base64.b64encode(value).decode() if isinstance(value, bytes) else valid(value)
+            for mime, value in bundle.items()
+            if isinstance(value, str | bytes)
+        }
+        if len(data.get("text/plain", "")) > self._cap:
+            data["text/plain"] = data["text/plain"][: self._cap] + CUT
+        sizes = {
+            mime: {key: value for key, value in about.items() if type(value) is int}
+            for mime, about in metadata.items()
+            if isinstance(about, dict)
+        }
+        output = Output(kind, data=data, sizes=sizes)
+        size = sum(map(len, data.values()))
+        if not update:
+            if self._add(output, "rich", size) and display_id:
+                self._displays[display_id] = len(self.items) - 1
+        elif display_id in self._displays and size <= self._room["rich"]:
+            self.items[self._displays[display_id]] = output
+
+    def fail(self, error: BaseException, failure: Failure) -> None:
+        self.drain()
+        report = traceback.TracebackException.from_exception(
+            error, limit=-DEEPEST_TRACEBACK, lookup_lines=False, compact=True
+        )
+        labels = {label for label, _ in failure.frames}
+        while report.stack and report.stack[0].filename not in labels:
+            del report.stack[0]  # our own frames, and IPython's
+        # Not report.format(): it parses each line again to underline it, which is slow.
+        lines = [f"{f.filename}, line {f.lineno}, in {f.name}\n    {f.line}" for f in report.stack]
+        lines += [line.rstrip()[:LONGEST_MESSAGE] for line in report.format_exception_only()]
+        about = {"ename": valid(type(error).__name__), "evalue": failure.message}
+        self.items.append(Output("error", valid("\n".join(lines))[: self._cap], about))
+
+    def _add(self, output: Output, account: str, size: int) -> bool:
+        room = self._room[account]
+        self._room[account] -= size + 100 * (account == "rich")
+        if size <= room:
+            self.items.append(output)
+        elif room >= 0:
+            kind = output.kind if account == "text" else "stdout"
+            self.items.append(replace(output, kind=kind, text=output.text[:room] + CUT, data={}))
+        return size <= room
+
+
+def describe(error: BaseException, cells: Container[str]) -> Failure:
+    """An exception as the supervisor sees it. `cells` holds the labels of notebook cells."""
+    kind = next(c for c in type(error).__mro__ if getattr(builtins, c.__name__, None) is c)
+    frames = [
+        (frame.f_code.co_filename, line or 0)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename in cells
+    ]
+    if isinstance(error, SyntaxError) and error.filename and error.filename in cells:
+        frames.append((error.filename, error.lineno or 0))
+    try:
+        message = valid(str(error)[:LONGEST_MESSAGE])
+    except Exception:
+        message = ""
+    return Failure(kind.__name__, message, tuple(frames[-DEEPEST_TRACEBACK:]))
+
+
+def credit(value: object, shown: str) -> float | None:
+    """A cell's final value as partial credit. Only a number, or False, says anything."""
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, bool):
+        return None if value else -1
+    try:
+        # nbgrader reads the printed text, which also covers the numbers of libraries like SymPy.
+        return float(value) if isinstance(value, numbers.Real) else float(shown)
+    except (ValueError, OverflowError):
+        return None

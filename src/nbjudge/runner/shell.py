@@ -1,0 +1,224 @@
+"""An IPython shell that runs a cell as ipykernel does, and returns what it showed."""
+
+import ast
+import contextlib
+import linecache
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+from traitlets.config import Config
+
+from nbjudge.runner.outputs import LONGEST_MESSAGE, Outputs, credit, describe, valid
+from nbjudge.wire.messages import Failure, Ran
+
+Compiled = tuple[CodeType, CodeType | None]  # the statements, and the final expression
+# In ipykernel an event loop is always running, so these work in a cell without `await`.
+NEEDS_LOOP = re.compile(r"asyncio\.(create_task|ensure_future|get_running_loop|gather)\(")
+
+
+class _Compiler(CachingCompiler):
+    label = ""
+
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        label, self.label = self.label, ""  # code that the cell itself runs gets another name
+        return label or super().get_code_name(raw_code, transformed_code, number)
+
+
+class _Hook(DisplayHook):
+    shell: Any
+
+    def quiet(self) -> bool:
+        return ";" in self.shell.source and bool(super().quiet())
+
+    def write_output_prompt(self) -> None:
+        pass
+
+    def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
+        self.shell.outputs.show("execute_result", format_dict, md_dict or {})
+
+    def compute_format_data(self, result: Any) -> Any:
+        bundle, metadata = super().compute_format_data(result)
+        self.shell.values.append(credit(result, bundle.get("text/plain", "")))
+        return bundle, metadata
+
+    def finish_displayhook(self) -> None:
+        self._is_active = False
+
+
+class _Publisher(DisplayPublisher):
+    shell: Any
+
+    def publish(self, data: Any, metadata: Any = None, *_: Any, **options: Any) -> None:
+        display_id = (options.get("transient") or {}).get("display_id")
+        update = options.get("update", False)
+        self.shell.outputs.show("display_data", data, metadata or {}, display_id, update)
+
+    def clear_output(self, wait: bool = False) -> None:
+        self.shell.outputs.clear()
+
+
+class ZMQInteractiveShell(InteractiveShell):
+    """Libraries and courses tell a notebook from a terminal by this name and by `kernel`."""
+
+    kernel = None
+    outputs: Outputs
+    source = ""
+    student_files: frozenset[str] = frozenset()  # modules that they handed in
+
+    @classmethod
+    def start(cls) -> "ZMQInteractiveShell":
+        config = Config()
+        config.HistoryManager.enabled = False  # its thread would not survive a fork
+        shell = cls.instance(
+            config=config,
+            colors="nocolor",
+            compiler_class=_Compiler,
+            displayhook_class=_Hook,
+            display_pub_class=_Publisher,
+        )
+        shell.user_ns["exit"] = shell.user_ns["quit"] = sys.exit
+        shell.builtin_trap.__enter__()
+        return shell
+
+    def prepare(self, cap: int, ignored_stderr: str, cells: dict[str, str]) -> None:
+        self.outputs = Outputs(cap, self._witness)
+        self.authors: dict[str, bool] = {}  # by label: whether the student wrote the cell
+        self.values: list[float | None] = []
+        self._ignored = re.compile(ignored_stderr) if ignored_stderr else None
+        self._complaint = ""
+        self._failure: Failure | None = None
+        self._compiled = {cell: _compile(*cell) for cell in cells.items()}
+
+    def run(self, label: str, source: str, student: bool) -> Ran:
+        self.authors[label] = student
+        self.source, self.values, self._complaint, self._failure = source, [], "", None
+        self.outputs.begin()
+        compiled = self._compiled.get((label, source)) or _compile(label, source)
+        if compiled and self._is_plain():
+            self._run_plain(label, source, compiled)
+        else:
+            assert isinstance(self.compile, _Compiler)
+            self.compile.label = label
+            result = self.run_cell(source, store_history=True)
+            if error := result.error_before_exec or result.error_in_exec:
+                self._fail(error)
+        self.outputs.drain()
+        if self._ignored and self._ignored.search(self._complaint):
+            self._complaint = ""
+        value = self.values[0] if self.values else None
+        shown = tuple(self.outputs.items)
+        return Ran(shown, self._failure, value, valid(self._complaint), self.outputs.raw_stderr)
+
+    def _is_plain(self) -> bool:
+        return not (
+            self.ast_transformers
+            or self.input_transformers_post
+            or self.ast_node_interactivity != "last_expr"
+            or "annotations" in self.user_ns  # from __future__, which later cells inherit
+        )
+
+    def _run_plain(self, label: str, source: str, compiled: Compiled) -> None:
+        """What `run_cell` comes to for plain Python, without tokenising the cell five times."""
+        linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
+        assert self.history_manager
+        self.history_manager.store_inputs(self.execution_count, source)
+        self.execution_count += 1
+        result = ExecutionResult(ExecutionInfo(source, True, False, True, None))
+        self.events.trigger("pre_execute")
+        self.events.trigger("pre_run_cell", result.info)
+        try:
+            exec(compiled[0], self.user_ns)
+            if compiled[1] and (value := eval(compiled[1], self.user_ns)) is not None:
+                self.displayhook(value)
+        except BaseException as error:
+            result.error_in_exec = error
+            self._fail(error)
+        self.events.trigger("post_execute")
+        self.events.trigger("post_run_cell", result)
+
+    def _fail(self, error: BaseException) -> None:
+        if self._failure is None:
+            self._failure = self.explain(error)
+            self.outputs.fail(error, self._failure)
+
+    def explain(self, error: BaseException) -> Failure:
+        return describe(error, self.authors)
+
+    def _witness(self, text: str) -> None:
+        """Note text on stderr that the instructor's cell wrote with no student's code involved."""
+        frame: FrameType | None = sys._getframe()
+        instructor = False
+        while frame and len(self._complaint) < LONGEST_MESSAGE:
+            name = frame.f_code.co_filename
+            if self.authors.get(name) or name in self.student_files:
+                return
+            instructor |= name in self.authors
+            frame = frame.f_back
+        if instructor:
+            self._complaint += text[:LONGEST_MESSAGE]
+
+    # IPython's own extension points
+
+    def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        if error := (exc_tuple or sys.exc_info())[1]:
+            self._fail(error)
+
+    def showsyntaxerror(self, *_: Any, **__: Any) -> None:
+        self.showtraceback()
+
+    def _format_exception_for_storage(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {}
+
+    @contextlib.contextmanager
+    def _tee(self, channel: str) -> Iterator[None]:
+        yield  # IPython would keep a second copy of all output, without a limit
+
+    def transform_cell(self, raw_cell: str) -> str:
+        # IPython drops leading empty lines, and we would then quote the wrong line to the student.
+        blank = raw_cell[: len(raw_cell) - len(raw_cell.lstrip())].count("\n")
+        return "\n" * blank + str(super().transform_cell(raw_cell))
+
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        needs_loop = NEEDS_LOOP.search(raw_cell) and "asyncio.run(" not in raw_cell
+        return bool(needs_loop) or super().should_run_async(raw_cell, **options)
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        pass  # `%matplotlib inline` asks for it, and figures need no event loop
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+    def system(self, cmd: str) -> None:
+        """`!command`. ipykernel gives it a terminal, so its stderr arrives as stdout."""
+        sys.stdout.flush()
+        command = self.var_expand(cmd, depth=1)
+        self.user_ns["_exit_code"] = subprocess.call(command, shell=True, stdout=1, stderr=1)
+
+    def init_virtualenv(self) -> None:
+        pass
+
+
+def _compile(label: str, source: str) -> Compiled | None:
+    """None for a cell that needs IPython: magics, `await`, or a syntax error to report."""
+    if NEEDS_LOOP.search(source):
+        return None
+    try:
+        tree = ast.parse(source, label)
+        last = tree.body[-1] if tree.body else None
+        if not isinstance(last, ast.Expr):
+            return compile(tree, label, "exec", dont_inherit=True), None
+        if len(tree.body) == 1 and not isinstance(last.value, ast.Call):
+            return None  # a lone `ls` or `pwd` may be a magic without its %
+        tree.body.pop()
+        final = compile(ast.Expression(last.value), label, "eval", dont_inherit=True)
+        return compile(tree, label, "exec", dont_inherit=True), final
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None

@@ -1,0 +1,112 @@
+"""A notebook's standard streams, held at descriptor level so that subprocesses share them."""
+
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+CUT = "\n... Output truncated ...\n"
+
+
+class _Capped(io.RawIOBase):
+    """Drops what is written past the cap, so that a flood of prints is harmless."""
+
+    def __init__(self, descriptor: int, cap: int) -> None:
+        self.descriptor = descriptor
+        self.cap = cap
+        self.written = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self.descriptor
+
+    def write(self, data: Any) -> int:
+        room = self.cap + 1 - self.written
+        if room > 0:
+            self.written += os.write(self.descriptor, data[:room])
+        return len(data)
+
+
+class _Text(io.TextIOWrapper):
+    def close(self) -> None:
+        """A cell that closes a stream must not silence the cells after it."""
+
+
+class _Watched(_Text):
+    witness: Callable[[str], None]
+
+    def write(self, text: str) -> int:
+        self.witness(text)
+        return super().write(text)
+
+
+class Capture:
+    """Descriptor 1 or 2, led into a file that has no name."""
+
+    def __init__(self, descriptor: int, cap: int, witness: Callable[[str], None] | None) -> None:
+        self._raw = _Capped(descriptor, cap)
+        kind = _Watched if witness else _Text
+        buffer = io.BufferedWriter(self._raw)
+        self.stream = kind(buffer, "utf-8", "backslashreplace", "\n", line_buffering=False)
+        if isinstance(self.stream, _Watched) and witness:
+            self.stream.witness = witness
+        self.bypassed = False  # the last text came, in part, from outside Python's stream
+
+    def open(self) -> None:
+        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.attach()
+
+    def attach(self) -> None:
+        os.dup2(self._file.fileno(), self._raw.descriptor)
+
+    def take(self) -> str:
+        """What was written since the last call."""
+        self.stream.flush()
+        size = self._file.seek(0, os.SEEK_END)
+        self.bypassed = size > self._raw.written
+        self._raw.written = 0
+        if not size:
+            return ""
+        self._file.seek(0)
+        text = self._file.read(self._raw.cap).decode("utf-8", "replace")
+        self._file.truncate(0)
+        self._file.seek(0)
+        return text + CUT if size > self._raw.cap else text
+
+
+class Input:
+    """Standard input, empty until a test supplies some.
+
+    The three objects are renewed in place, since a cell may have kept `sys.stdin`, its buffer or
+    one of their methods.
+    """
+
+    def __init__(self) -> None:
+        self._raw = io.FileIO(0, closefd=False)
+        self._buffer = io.BufferedReader(self._raw)
+        self._text = io.TextIOWrapper(self._buffer, "utf-8")
+
+    def open(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.supply("")
+
+    def supply(self, text: str) -> None:
+        self._file.seek(0)
+        self._file.write(text.encode())
+        self._file.truncate()
+        self._file.seek(0)
+        os.dup2(self._file.fileno(), 0)
+        io.FileIO.__init__(self._raw, 0, closefd=False)
+        io.BufferedReader.__init__(self._buffer, self._raw)
+        io.TextIOWrapper.__init__(self._text, self._buffer, "utf-8")
+        sys.stdin = self._text
+
+    def unread(self) -> int:
+        try:
+            return len(self._text.read())
+        except (OSError, ValueError):  # the student's code has read it all and closed it
+            return 0

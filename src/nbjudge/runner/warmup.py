@@ -1,0 +1,78 @@
+"""Work that is done once, before the fork, so that no submission pays for it."""
+
+import contextlib
+import ctypes
+import importlib
+import io
+import mmap
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from nbjudge.runner.shell import ZMQInteractiveShell
+
+# These start threads or hold locks as they load, and would hang in a forked child.
+NOT_FORKABLE = {"grpc", "jax", "keras", "polars", "pyspark", "ray", "tensorflow"}
+
+
+def preload(modules: Iterable[str], font_cache: str) -> None:
+    os.environ["MPLCONFIGDIR"] = font_cache  # listing the fonts takes seconds, so it is kept
+    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+        warnings.simplefilter("ignore")
+        for module in modules:
+            if module.partition(".")[0] not in NOT_FORKABLE:
+                # The cell that needs it will meet the error itself.
+                with contextlib.suppress(Exception, SystemExit):
+                    importlib.import_module(module)
+        _draw()
+    del os.environ["MPLCONFIGDIR"]
+
+
+def _draw() -> None:
+    """The first figure and the first table load their renderers, fonts and formatters."""
+    shell = ZMQInteractiveShell.instance()
+    assert shell.display_formatter
+    shell.display_formatter.format([0.0])
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        figure, axes = pyplot.subplots()
+        axes.plot([0, 1])
+        shell.display_formatter.format(figure)
+        pyplot.close(figure)
+    if pandas := sys.modules.get("pandas"):
+        shell.display_formatter.format(pandas.DataFrame({"a": [0.5], "b": ["x"]}))
+        if pyplot:
+            importlib.import_module("pandas.plotting._matplotlib")
+
+
+def share_locks_without_files() -> None:
+    """Let `multiprocessing` work without /dev/shm, which all the user's programs share.
+
+    Its locks are named semaphores, kept there. Unnamed ones in shared memory serve forked
+    processes just as well.
+    """
+    import _multiprocessing
+    import multiprocessing.heap
+    import multiprocessing.synchronize
+
+    native: Any = _multiprocessing.SemLock
+    libc = ctypes.CDLL(None)
+    pages = []
+
+    class SemLock:
+        SEM_VALUE_MAX = native.SEM_VALUE_MAX
+
+        def __new__(cls, kind: int, value: int, maximum: int, name: str, unlink: bool) -> Any:
+            pages.append(mmap.mmap(-1, mmap.PAGESIZE))
+            address = ctypes.addressof(ctypes.c_char.from_buffer(pages[-1]))
+            libc.sem_init(ctypes.c_void_p(address), 1, value)
+            return native._rebuild(address, kind, maximum, None)
+
+    vars(_multiprocessing)["SemLock"] = SemLock
+    type.__setattr__(multiprocessing.heap.Arena, "_dir_candidates", [])
+    # Only a forked process can see functions that a notebook defines.
+    vars(multiprocessing.context._default_context)["_default_context"] = (
+        multiprocessing.get_context("fork")
+    )
+    os.environ["JOBLIB_MULTIPROCESSING"] = "0"  # its workers are spawned; it then runs in order

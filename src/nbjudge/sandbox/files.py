@@ -1,0 +1,97 @@
+"""Landlock: a notebook reads Python and the system's libraries, and writes its scratch folder."""
+
+import glob
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from py_landlock import AccessFs, PathBeneathAttr, RulesetAttr, RulesetFd, Scope
+
+from py_landlock import add_rule, create_ruleset, restrict_self  # isort: skip
+from py_landlock.abi import ABIVersion, get_supported_fs
+
+from nbjudge.wire.messages import Policy
+
+SCOPES_ABI = 6
+SYSTEM = (
+    # Programs and libraries. Not all of /usr: /usr/src and /usr/local/share often hold courses.
+    *("/bin", "/sbin", "/lib*", "/usr/bin", "/usr/sbin", "/usr/lib*", "/usr/include"),
+    *("/usr/share", "/usr/local/bin", "/usr/local/lib*", "/usr/local/share/fonts"),
+    # What the loader, fonts, time zones, MIME types and user names are looked up in.
+    *("/etc/ld.so.*", "/etc/alternatives", "/etc/fonts", "/var/cache/fontconfig"),
+    *("/etc/localtime", "/etc/timezone", "/etc/mime.types", "/etc/os-release", "/etc/python3*"),
+    *("/etc/debian_version", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/ssl/*.cnf"),
+    # How numerical libraries size themselves. The rest of /proc describes other processes.
+    *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system", "/sys/fs/cgroup"),
+    *("/dev/zero", "/dev/random", "/dev/urandom"),
+)
+NETWORK = (
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/services",
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs",
+)
+READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
+ON_FILES = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE | AccessFs.TRUNCATE
+DEVICES = AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK
+
+
+def python_folders() -> set[str]:
+    """The installation, part by part: a whole prefix, or all of sys.path, may hold a course."""
+    folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "include")}
+    folders.update(site.getsitepackages())
+    if site.ENABLE_USER_SITE:
+        folders.add(site.getusersitepackages())
+    for prefix in {sys.prefix, sys.base_prefix}:
+        parts = ("bin", "lib", "lib64", "share", "ssl", "pyvenv.cfg")
+        folders.update(os.path.join(prefix, part) for part in parts)
+    return folders
+
+
+def around(folder: Path, secrets: Iterable[Path]) -> Iterator[Path]:
+    """`folder` without the secrets inside it. Landlock can only allow, so we list what is left."""
+    inside = [secret for secret in secrets if secret.is_relative_to(folder)]
+    if not inside:
+        yield folder
+    elif folder not in inside and os.access(folder, os.R_OK):
+        for entry in folder.iterdir():
+            if not entry.is_symlink():
+                yield from around(entry, inside)
+
+
+class FileRules:
+    """Worked out once in the server, and applied by each child."""
+
+    def __init__(self, policy: Policy, abi: int) -> None:
+        handled = get_supported_fs(ABIVersion(abi))
+        self._ruleset = RulesetAttr(handled_access_fs=handled)
+        if abi >= SCOPES_ABI:
+            # No signal reaches the grader or another submission.
+            self._ruleset.scoped = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
+        patterns = SYSTEM + NETWORK if policy.network else SYSTEM
+        wanted = {*python_folders(), *policy.readable, *(p for x in patterns for p in glob.glob(x))}
+        secrets = [Path(folder).resolve() for folder in policy.secret]
+        real = {Path(path).resolve() for path in wanted if os.path.exists(path)}
+        access = {part: READ for path in real for part in around(path, secrets)}
+        access[Path(os.devnull)] = ON_FILES
+        access[Path(policy.scratch)] = handled & ~DEVICES
+        self._rules = [
+            PathBeneathAttr(
+                rights & handled if path.is_dir() else rights & handled & ON_FILES,
+                os.open(path, os.O_PATH),
+            )
+            for path, rights in access.items()
+        ]
+
+    def apply(self) -> None:
+        ruleset = RulesetFd(create_ruleset(self._ruleset))
+        itself = PathBeneathAttr(READ, os.open("/proc/self", os.O_PATH))
+        for rule in (*self._rules, itself):
+            add_rule(ruleset, rule)
+            os.close(rule.parent_fd)
+        restrict_self(ruleset, None)
+        os.close(ruleset)

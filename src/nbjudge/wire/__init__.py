@@ -1,0 +1,1 @@
+"""Frames, messages and plain data between the grader's processes."""

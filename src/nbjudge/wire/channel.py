@@ -1,0 +1,83 @@
+"""Length-prefixed msgpack frames over a socket."""
+
+import socket
+from typing import TypeVar
+
+from msgspec.msgpack import Decoder, Encoder
+
+T = TypeVar("T")
+HEADER = 4
+_encode = Encoder().encode
+
+
+class Broken(Exception):
+    """The other side has gone, or sent something that is not a message."""
+
+
+class Channel:
+    def __init__(self, link: socket.socket, largest: int = 256**HEADER) -> None:
+        self.link = link
+        self._largest = largest
+        self._incoming = bytearray()
+        self._outgoing = memoryview(b"")
+
+    def send(self, message: object) -> None:
+        self.post(message)
+        while self._outgoing:
+            self._write()
+
+    def receive(self, decoder: "Decoder[T]") -> T:
+        while (message := self.advance(decoder)) is None:
+            pass
+        return message
+
+    def post(self, message: object) -> None:
+        """Leave a message for `advance` to send."""
+        body = _encode(message)
+        self._outgoing = memoryview(len(body).to_bytes(HEADER) + body)
+
+    def advance(self, decoder: "Decoder[T]") -> T | None:
+        """Write or read once, for no longer than the socket's timeout. Return a whole reply.
+
+        The caller keeps control even if the other side stalls in the middle of a frame.
+        """
+        try:
+            if self._outgoing:
+                self._write()
+            elif not self._has_frame():
+                self._read()
+        except TimeoutError:
+            return None
+        return self._take(decoder) if not self._outgoing and self._has_frame() else None
+
+    def _write(self) -> None:
+        try:
+            self._outgoing = self._outgoing[self.link.send(self._outgoing) :]
+        except ConnectionError as error:
+            raise Broken("the process has ended") from error
+
+    def _read(self) -> None:
+        try:
+            data = self.link.recv(1 << 16)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise Broken("the process has ended")
+        self._incoming += data
+
+    def _has_frame(self) -> bool:
+        if len(self._incoming) < HEADER:
+            return False
+        size = int.from_bytes(self._incoming[:HEADER])
+        if size > self._largest:
+            raise Broken("the frame is too large")
+        return len(self._incoming) >= HEADER + size
+
+    def _take(self, decoder: "Decoder[T]") -> T:
+        end = HEADER + int.from_bytes(self._incoming[:HEADER])
+        body = self._incoming[HEADER:end]
+        del self._incoming[:end]
+        try:
+            return decoder.decode(body)
+        except (ValueError, RecursionError) as error:
+            raise Broken(f"the frame is not a message: {error}") from error

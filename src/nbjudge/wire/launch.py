@@ -1,0 +1,106 @@
+"""Start a fresh Python process with a socket to it, on any platform."""
+
+import contextlib
+import os
+import site
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+
+# Keeps a library that was asked for one thread per core from starving the other submissions.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"], "1"
+)
+# What Python and its libraries need in order to start. Tokens and passwords stay behind.
+INHERITED = (
+    "APPDATA",
+    "COMSPEC",
+    "LD_LIBRARY_PATH",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "PATHEXT",
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "SYSTEMROOT",
+    "TZ",
+)
+
+
+def clean_environment() -> dict[str, str]:
+    return {
+        **{name: os.environ[name] for name in INHERITED if name in os.environ},
+        **ONE_THREAD,
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONHASHSEED": "0",
+        "PYTHONUTF8": "1",
+        "LANG": "C.UTF-8",
+    }
+
+
+class Process:
+    """`python -m module`, which calls `connect` for its end of `link`.
+
+    It leads a session of its own, so that a signal to the grader's process group leaves it alive
+    to clean up. Its standard input stays open for as long as we live.
+    """
+
+    def __init__(self, module: str, environment: Mapping[str, str]) -> None:
+        self.link, theirs = socket.socketpair()
+        with theirs:
+            self.popen = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+                pass_fds=() if sys.platform == "win32" else (theirs.fileno(),),
+            )
+            assert self.popen.stdin and self.popen.stdout
+            if sys.platform == "win32":
+                # A virtual environment's python.exe is a launcher, so the process names itself.
+                pid = int(self.popen.stdout.readline())
+                self.popen.stdin.write(theirs.share(pid).hex().encode() + b"\n")
+                self.popen.stdout.readline()
+            else:
+                self.popen.stdin.write(b"%d\n" % theirs.fileno())
+            self.popen.stdout.close()
+
+    def dismiss(self) -> None:
+        """Tell the process to leave, without waiting for it."""
+        assert self.popen.stdin
+        with contextlib.suppress(OSError):
+            self.link.shutdown(socket.SHUT_RDWR)  # wakes a thread that is reading it
+        self.popen.stdin.close()
+
+    def close(self) -> int:
+        self.dismiss()
+        self.link.close()
+        return self.popen.wait()
+
+
+def connect() -> socket.socket:
+    if sys.platform == "win32":
+        print(os.getpid(), flush=True)
+        link = socket.fromshare(bytes.fromhex(sys.stdin.readline()))
+        print(flush=True)
+    else:
+        link = socket.socket(fileno=int(sys.stdin.readline()))
+    link.set_inheritable(False)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    return link
+
+
+def when_orphaned(leave: Callable[[], None]) -> None:
+    """Call `leave` from a thread once the process that started this one has gone."""
+    lifeline = os.dup(0)
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        leave()
+
+    threading.Thread(target=wait, daemon=True).start()
