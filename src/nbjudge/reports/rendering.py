@@ -1,0 +1,63 @@
+"""What the feedback page and the class report share: templates, numbers and coloured code."""
+
+from functools import cache, lru_cache, partial
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers.python import PythonLexer
+
+from nbjudge import markup
+from nbjudge.language import say, translate
+
+TEMPLATES = Path(__file__).parent / "templates"
+LONGEST_STYLED = 20_000  # characters; a longer cell is pasted data, and would take seconds
+_LEXER = PythonLexer()
+_FORMATTER = HtmlFormatter(nowrap=True)
+
+
+def number(value: float | None, language: str = "en") -> str:
+    if value is None:
+        return "–"
+    text = f"{round(value, 2) + 0:.10g}"
+    return text.replace(".", ",") if language == "ru" else text
+
+
+def code(source: str) -> Markup:
+    return _coloured(source) if len(source) <= LONGEST_STYLED else escape(source)
+
+
+@lru_cache(maxsize=256)  # stubs and right answers recur
+def _coloured(source: str) -> Markup:
+    return Markup(highlight(source, _LEXER, _FORMATTER).rstrip("\n"))
+
+
+def prose(source: str, attachments: dict[str, dict[str, str]] | None = None) -> Markup:
+    try:
+        return Markup(markup.render_markdown(source, attachments))
+    except RecursionError:
+        return Markup("<pre>{}</pre>").format(source)
+
+
+@cache
+def template(name: str, language: str = "en") -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {
+        "language": language,
+        "t": lambda text, **values: translate(text, language, **values),
+    }
+    environment.filters |= {
+        "number": partial(number, language=language),
+        "say": partial(say, language=language),
+        "code": code,
+    }
+    return environment.get_template(name)
