@@ -4,3 +4,28 @@ c = get_config()  # noqa: F821
 
 c.CourseDirectory.course_id = "convolutions"
 c.Execute.timeout = 2  # seconds of CPU time for one cell
+
+# c.NbJudge.timezone = "Europe/Moscow"
+# c.NbJudge.due_dates = {"conv": "2027-03-01 23:59"}
+# c.NbJudge.late_policy = "per_day"
+
+# With these, nbgrader's own commands and the formgrader's buttons go through nbjudge.
+c.Autograde.exporter_class = "nbjudge.course.autograde_hook.AutogradeExporter"
+c.AsyncKernelManager.client_class = "nbjudge.course.autograde_hook.GuardedClient"
+c.GenerateFeedback.exporter_class = "nbjudge.course.feedback_hook.FeedbackExporter"
+c.ExportApp.plugin_class = "nbjudge.course.export_hook.Export"
+c.GenerateAssignment.preprocessors = [
+    "nbgrader.preprocessors.IncludeHeaderFooter",
+    "nbgrader.preprocessors.InstantiateTests",
+    "nbgrader.preprocessors.LockCells",
+    "nbjudge.course.convert.ClearSolutions",
+    "nbgrader.preprocessors.ClearOutput",
+    "nbgrader.preprocessors.CheckCellMetadata",
+    "nbgrader.preprocessors.ComputeChecksums",
+    "nbgrader.preprocessors.SaveCells",
+    "nbgrader.preprocessors.ClearHiddenTests",
+    "nbgrader.preprocessors.ClearMarkScheme",
+    "nbgrader.preprocessors.ComputeChecksums",
+    "nbgrader.preprocessors.CheckCellMetadata",
+    "nbjudge.course.convert.Stamp",
+]

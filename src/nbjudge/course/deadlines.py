@@ -77,11 +77,17 @@ def settle(
 
 def extend(
     connection: sql.Connection,
+    course: Course,
     assignment: str,
     student: str,
     until: datetime | None,
     days: float | None,
 ) -> None:
+    due, _ = settle(connection, course, assignment)
+    if due is None:
+        raise CannotRun(f"{assignment} has no due date to extend. Set one in c.NbJudge.due_dates.")
+    if until and until < due:
+        raise CannotRun(f"That is before the due date, {local(due, course):%Y-%m-%d %H:%M %Z}.")
     key = {"assignment": assignment, "student": student}
     connection.execute(EXTENSION.delete().filter_by(**key))
     connection.execute(EXTENSION.insert().values(**key, until=until, days=days))

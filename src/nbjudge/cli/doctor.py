@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+
+def doctor(
+    unconfined: Annotated[
+        bool, typer.Option("--unconfined", help="Show what `grade --unconfined` would allow.")
+    ] = False,
+) -> None:
+    """Try each protection, and say which ones this machine gives."""
+    from nbjudge.grading.doctor import examine
+    from nbjudge.model import CannotConfine
+
+    try:
+        findings = examine(confined=not unconfined)
+    except CannotConfine as error:
+        typer.echo(f"{error}\nWith --unconfined:")
+        findings = examine(confined=False)
+    for finding in findings:
+        typer.echo(f"{'stopped' if finding.stopped else 'ALLOWED'}  {finding.attempt}")
+    if not all(finding.stopped for finding in findings):
+        raise typer.Exit(1)
+    typer.echo("Students' code is confined on this machine.")

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from nbjudge.cli.terminal import AssignmentName
+
+
+def extend(
+    assignment: AssignmentName,
+    student: Annotated[str, typer.Argument(metavar="STUDENT", help="Their id.")],
+    until: Annotated[
+        str | None, typer.Argument(metavar="[UNTIL]", help='A time such as "2027-03-01 18:00".')
+    ] = None,
+    days: Annotated[
+        float | None,
+        typer.Option(min=0, max=3650, help="Days past the due date instead; 0 takes it back."),
+    ] = None,
+) -> None:
+    """Give one student a later deadline, before or after they hand in."""
+    from nbjudge.course import deadlines, people, plans, standings
+    from nbjudge.course.database import transaction
+    from nbjudge.course.settings import Course
+    from nbjudge.model import CannotRun
+
+    if (until is None) == (days is None):
+        raise CannotRun("Give either the new deadline or --days.")
+    course = Course.here()
+    plan = plans.load(course, assignment)
+    moment = deadlines.parse_deadline(until, course) if until else None
+    with transaction(course) as connection:
+        deadlines.extend(connection, course, assignment, student, moment, days)
+        known = student in people.load(connection)
+    [standing] = standings.load(course, plan, only=[student])
+    score = "" if standing.score is None else f" Their score is now {standing.score:g}."
+    typer.echo(f"{assignment} is due from {student} by {standing.due:%Y-%m-%d %H:%M %Z}.{score}")
+    if not known:
+        typer.echo(f"The gradebook has no student {student!r} yet. Check the spelling.")
