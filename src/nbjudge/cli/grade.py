@@ -28,7 +28,7 @@ def grade(
     from msgspec.structs import replace
 
     from nbjudge.cli import summary
-    from nbjudge.course import plans, standings
+    from nbjudge.course import arrivals, plans, standings
     from nbjudge.course.batch import Batch
     from nbjudge.course.database import locked
     from nbjudge.course.settings import Course
@@ -41,7 +41,7 @@ def grade(
     with locked(course):
         plan = plans.load(course, assignment)
         plan = replace(plan, confined=plan.confined and not unconfined)
-        concerns: list[str] = []
+        concerns = arrivals.take_in(course, plan, download).concerns
         students = [
             s for s in layout.students(layout.submitted, assignment) if s not in course.excluded
         ]

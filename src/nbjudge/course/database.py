@@ -51,6 +51,26 @@ EXTENSION = per_student(
     sql.Column("until", sql.DateTime),  # UTC
     sql.Column("days", sql.Float),
 )
+ARRIVAL = per_student(  # what the platform said of the attempt in submitted/
+    "nbjudge_arrival",
+    sql.Column("platform", sql.String(16), nullable=False),
+    sql.Column("order", sql.BigInteger, nullable=False),
+    sql.Column("late", sql.Boolean, nullable=False),
+)
+ACCOUNT = sql.Table(  # what a platform, a class list or a file's name calls a student
+    "nbjudge_account",
+    OURS,
+    sql.Column("platform", sql.String(16), primary_key=True),
+    sql.Column("assignment", sql.String(128), primary_key=True),  # "" if it holds for all
+    sql.Column("key", sql.String(255), primary_key=True),
+    sql.Column("student", sql.String(128), nullable=False),
+)
+GROUP = sql.Table(
+    "nbjudge_group",
+    OURS,
+    sql.Column("student", sql.String(128), primary_key=True),
+    sql.Column("name", sql.Text, nullable=False),
+)
 
 
 @contextlib.contextmanager
@@ -107,6 +127,15 @@ def update(connection: sql.Connection, table: sql.Table, rows: dict[str, dict[st
     if rows:
         statement = table.update().where(table.c.id == sql.bindparam("row"))
         connection.execute(statement, [{"row": row, **values} for row, values in rows.items()])
+
+
+def put(connection: sql.Connection, table: sql.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert the rows in place of any with the same key."""
+    if rows:
+        keys = list(table.primary_key)
+        same = table.delete().where(*(key == sql.bindparam(key.name) for key in keys))
+        connection.execute(same, [{key.name: row[key.name] for key in keys} for row in rows])
+        connection.execute(table.insert(), rows)
 
 
 @contextlib.contextmanager
