@@ -14,12 +14,14 @@ from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 from traitlets.utils.importstring import import_item
 
+from nbjudge import syntax
 from nbjudge.course.settings import QUIET, Course
 from nbjudge.intake import blueprint
 from nbjudge.language import language_of, translate
 from nbjudge.model import CannotRun, Role
 
 Document = dict[str, Any]
+CHECKED_LIMITS = ("seconds", "memory_mb", "processes")  # those that hold in a student's own check
 
 
 class Converted(Struct, frozen=True):
@@ -50,8 +52,8 @@ class ClearSolutions(preprocessors.ClearSolutions):  # type: ignore[misc]
 
 
 class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
-    """Gives cells ids that do not change between releases, and stores the released cells in the
-    notebook's metadata, so that a student's own check can tell what has been damaged."""
+    """Gives cells ids that do not change between releases, and stores in the notebook's metadata
+    what a student's own check needs: the released cells, the answers' names and the limits."""
 
     def preprocess(self, nb: Any, resources: Any) -> Any:
         about = resources["metadata"]
@@ -66,9 +68,12 @@ class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
         nb.metadata.pop("widgets", None)  # their saved state is the reference's output
         stamps = [cell.metadata.get("nbgrader", {}) for cell in nb.cells]
         if any(stamp.get("grade") or stamp.get("task") for stamp in stamps):
+            limits = Course(CourseDirectory(parent=self), self.config).limits
             nb.metadata["nbjudge"] = {
                 **nb.metadata.get("nbjudge", {}),
                 "assignment": resources["nbgrader"]["assignment"],
+                "answer_names": _answer_names(nb, json.loads(written)),
+                "limits": {name: getattr(limits, name) for name in CHECKED_LIMITS},
                 blueprint.ORIGINAL: [
                     {key: cell[key] for key in ("id", "cell_type", "metadata", "source")}
                     for cell, stamp in zip(nb.cells, stamps, strict=True)
@@ -76,6 +81,13 @@ class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
                 ],
             }
         return nb, resources
+
+
+def _answer_names(released: Document, source: Document) -> dict[str, list[str]]:
+    """What each reference answer sets. Only names that students can read elsewhere are told."""
+    cells = blueprint.describe("", released, {}, blueprint.sources(source)).cells
+    seen = set().union(*(syntax.reads(cell.released) for cell in cells if cell.type == "code"))
+    return {cell.name: sorted(seen.intersection(cell.defines)) for cell in cells if cell.defines}
 
 
 class _Converter(GenerateAssignment):  # type: ignore[misc]
