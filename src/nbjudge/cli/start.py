@@ -1,0 +1,57 @@
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nbjudge.cli.terminal import shown
+
+
+class Language(StrEnum):
+    EN = "en"
+    RU = "ru"
+
+
+LanguageOption = Annotated[Language, typer.Option(help="The language that students read.")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    language: LanguageOption = Language.EN,
+) -> None:
+    """Start a course, with safe settings and one small assignment."""
+    from nbjudge.course import scaffold
+
+    files = scaffold.course_files(folder.resolve().name, language.value)
+    for path, text in files.items():
+        created = scaffold.create(folder / path, text)
+        typer.echo(f"{'Created' if created else 'Kept as it was'}: {folder / path}")
+    config = (folder / scaffold.CONFIG).read_text("utf-8", "replace")
+    if "nbjudge.course." not in config:
+        hooks = files[scaffold.CONFIG].rpartition("\n\n")[2]
+        typer.echo(f"\nAdd these lines to {folder / scaffold.CONFIG}:\n\n{hooks}", nl=False)
+        raise typer.Exit(1)
+    typer.echo(f"\nNext: cd {shlex.quote(str(folder))}, then nbjudge release {scaffold.STARTER}")
+
+
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its folder in source/.")],
+    language: LanguageOption = Language.EN,
+) -> None:
+    """Add an assignment with one task of each kind, to be edited."""
+    from nbjudge.course import scaffold
+    from nbjudge.course.settings import Course
+    from nbjudge.model import CannotRun
+
+    text = scaffold.notebook(name, language.value)
+    layout = Course.here().layout
+    if not any((layout.root / sign).exists() for sign in (scaffold.CONFIG, layout.source)):
+        raise CannotRun(
+            f"There is no course in {layout.root}. Run nbjudge in the course's folder, or start "
+            "a course with `nbjudge init`."
+        )
+    path = layout.folder(layout.source, name) / scaffold.NOTEBOOK
+    if any(path.parent.glob("*.ipynb")) or not scaffold.create(path, text):
+        raise CannotRun(f"{shown(path.parent)} already holds an assignment. Choose another name.")
+    typer.echo(f"Created: {shown(path)}\n\nNext: edit it, then nbjudge release {name}")
