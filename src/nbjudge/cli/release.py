@@ -32,8 +32,8 @@ def release(
             done = releases.release(course, name, confirm)
             bonus = f" and {done.assignment.bonus:g} bonus" if done.assignment.bonus else ""
             typer.echo(
-                f"Released {name}: {done.assignment.maximum:g} points{bonus}. The reference earns "
-                "them all, the student version none."
+                f"Released {name}: {done.assignment.maximum:g} points{bonus}. The reference passes "
+                "every test, and the student version earns nothing."
                 f"\n  {shown(done.folder)}\n  {shown(done.archive)}"
             )
             if done.backup:

@@ -54,6 +54,18 @@ def prove(plan: Plan, written: Answers) -> list[str]:
     ]
 
 
+def reference_faults(plan: Plan, result: Result) -> list[str]:
+    """Why one run of the reference answers falls short of full marks."""
+    if result.problem:
+        return [str(result.problem)]
+    return [
+        f"{notebook.name}.ipynb, cell {cell.name}: {_explain(notebook, cell, outcome)}"
+        for notebook, ran in zip(plan.assignment.notebooks, result.notebooks, strict=True)
+        for cell in notebook.cells
+        if (outcome := ran.outcomes.get(cell.name)) and outcome.verdict is not Verdict.PASSED
+    ]
+
+
 def _faults(notebook: Notebook, test: Cell, outcomes: list[Outcome]) -> Iterator[str]:
     untouched, *runs = outcomes
     if len({(run.verdict, run.points) for run in runs}) > 1:

@@ -19,8 +19,14 @@ from nbjudge.intake.blueprint import role_of
 from nbjudge.intake.notebooks import text_of
 from nbjudge.model import Plan, Role
 
+_SOLUTIONS = (
+    r"(?<![^\W\d_])(solutions?|solns?|answer.?keys?|hidden.?tests?|решени[еяй])(?![^\W\d_])"
+)
+# Data may be about solutions (solution_ph.csv), so there the word counts only at a name's end.
 SOLUTION_NAME = re.compile(
-    r"(?<![a-z])solution|soln|answer.?key|^answers\.|hidden.?test|решени|ответы", re.IGNORECASE
+    rf"{_SOLUTIONS}([\W\d_]*(/|(\.\w+)*$)|[^/]*\.(py|ipynb|md|txt|tex|pdf|html|docx?|zip)$)"
+    r"|(^|/)(answers|ответы)\.",
+    re.IGNORECASE,
 )
 HOMES = {Role.ANSWER: "an answer cell", Role.TEST: "a test cell", Role.TASK: "a task cell"}
 Markers = dict[Role, tuple[str, str]]
@@ -40,13 +46,20 @@ def markers(course: Course) -> Markers:
 def in_source(course: Course, assignment: str) -> Iterator[str]:
     """Found before converting, since nbgrader's own errors do not say where."""
     marks = markers(course)
+    kinds = {
+        Role.ANSWER: ClearSolutions,
+        Role.TEST: ClearHiddenTests,
+        Role.TASK: ClearMarkScheme,
+    }
+    # A course may tell nbgrader to strip regions from any cell.
+    strict = {role for role, kind in kinds.items() if course.configured(kind).enforce_metadata}
     for path in sorted(course.layout.folder(course.layout.source, assignment).glob("[!.]*.ipynb")):
         cells = json.loads(path.read_bytes())["cells"]
         stamps = [cell["metadata"].get("nbgrader", {}) for cell in cells]
         names = Counter(s.get("grade_id") for s in stamps if role_of(s) is not Role.OPEN)
         for number, (cell, stamp) in enumerate(zip(cells, stamps, strict=True), 1):
             source, role = text_of(cell["source"]), role_of(stamp)
-            faults = [*_regions(source, stamp, marks), *_misspelt(source, marks)]
+            faults = [*_regions(source, stamp, marks, strict), *_misspelt(source, marks)]
             if role is not Role.OPEN and names.pop(stamp.get("grade_id"), 0) > 1:
                 faults.append("another cell has the same id.")
             if role is Role.TEST and stamp.get("points"):
@@ -54,7 +67,9 @@ def in_source(course: Course, assignment: str) -> Iterator[str]:
             yield from (f"{path.name}, cell {stamp.get('grade_id') or number}: {f}" for f in faults)
 
 
-def _regions(source: str, stamp: Mapping[str, Any], marks: Markers) -> Iterator[str]:
+def _regions(
+    source: str, stamp: Mapping[str, Any], marks: Markers, strict: set[Role]
+) -> Iterator[str]:
     flags = {Role.ANSWER: "solution", Role.TEST: "grade", Role.TASK: "task"}
     for role, (begin, end) in marks.items():
         found = [
@@ -64,26 +79,32 @@ def _regions(source: str, stamp: Mapping[str, Any], marks: Markers) -> Iterator[
         ]
         if found != [begin, end] * (len(found) // 2):
             yield f"each `{begin}` needs one `{end}` after it."
-        elif found and not stamp.get(flags[role]):
-            yield f"`{begin}` belongs in {HOMES[role]}; here students would see it."
+        elif found and role in strict and not stamp.get(flags[role]):
+            yield f"`{begin}` belongs in {HOMES[role]}. Move it, or change this cell's type."
 
 
 def _misspelt(source: str, marks: Markers) -> Iterator[str]:
     """nbgrader passes over a pair of misspelt markers, and releases what is between them."""
     known = [marker for pair in marks.values() for marker in pair]
-    for line in source.split("\n"):
-        if len(line) > 80 or any(marker in line for marker in known):
-            continue
-        words = _letters(line)
-        for marker in known:
-            if line.lstrip()[:1] in "#=<%/" or line.isupper():
-                variants = {words, words.replace("START", "BEGIN"), words.replace("STOP", "END")}
-                if (
-                    min(OSA.distance(v, _letters(marker)) for v in variants)
-                    <= len(_letters(marker)) // 5
-                ):
-                    yield f"`{line.strip()}` looks like a misspelt `{marker}`."
-                    break
+    lines = [
+        line.strip()
+        for line in source.split("\n")
+        if len(line) <= 80 and not any(marker in line for marker in known)
+        if line.lstrip().startswith(tuple("#=<%/")) or line.isupper()
+    ]
+    for begin, end in marks.values():
+        begins = [line for line in lines if _resembles(line, begin)]
+        # "# find solution" is close to an end marker, but is one only if a region needs closing.
+        unclosed = source.count(begin) + len(begins) > source.count(end)
+        ends = [line for line in lines if unclosed and _resembles(line, end)]
+        for marker, found in ((begin, begins), (end, ends)):
+            yield from (f"`{line}` looks like a misspelt `{marker}`." for line in found)
+
+
+def _resembles(line: str, marker: str) -> bool:
+    words, wanted = _letters(line), _letters(marker)
+    variants = {words, words.replace("START", "BEGIN"), words.replace("STOP", "END")}
+    return min(OSA.distance(variant, wanted) for variant in variants) <= len(wanted) // 5
 
 
 def _letters(text: str) -> str:
@@ -123,14 +144,16 @@ def in_release(
 
 
 def _secrets(plan: Plan, written: Answers) -> dict[str, str]:
-    """The shape of each function that students are to write, and its cell."""
+    """The shape of each function that students are to write for a test, and its cell."""
     secrets = {}
     for notebook in plan.assignment.notebooks:
+        tested = set().union(*(syntax.reads(cell.source) for cell in notebook.graded))
         for cell in notebook.cells:
             source = written.get(notebook.name, {}).get(cell.name, "")
             stubs = set(map(syntax.shape, syntax.statements(cell.source)))
             for statement in syntax.statements(source) if cell.role is Role.ANSWER else ():
-                if isinstance(statement, ast.FunctionDef) and syntax.shape(statement) not in stubs:
+                asked = isinstance(statement, ast.FunctionDef) and statement.name in tested
+                if asked and syntax.shape(statement) not in stubs:
                     secrets[syntax.shape(statement)] = cell.name
     return secrets
 
@@ -141,8 +164,10 @@ def _gives_away(path: Path, relative: str, known: list[str], secrets: Mapping[st
     content = path.read_bytes()
     if any(marker.encode() in content for marker in known):
         return "holds a solution or hidden test"
-    code = content.decode(errors="replace") if path.suffix == ".py" else ""
-    for statement in syntax.statements(code):
+    code = [content.decode(errors="replace")] if path.suffix == ".py" else []
+    if path.suffix == ".ipynb":
+        code = [text_of(cell["source"]) for cell in json.loads(content)["cells"]]
+    for statement in (statement for source in code for statement in syntax.statements(source)):
         if cell := secrets.get(syntax.shape(statement)):
             return f"holds the answer to {cell}"
     return ""
