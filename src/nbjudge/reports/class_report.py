@@ -15,6 +15,7 @@ from nbjudge.reports import mistakes, outline
 from nbjudge.reports.rendering import TEMPLATES, template
 
 MOST_BARS = 16
+MOST_ROWS = 300  # drawn at first: a browser takes seconds to lay out thousands
 # What the bars of a test are made of, with the style of each.
 SHARES = {"full marks": "good", "some": "part", "none": "bad", "not answered or marked": "idle"}
 
@@ -44,6 +45,7 @@ def render(assignment: Assignment, standings: Sequence[Standing], read: mistakes
         mean=statistics.fmean(scores) if scores else None,
         median=statistics.median(scores) if scores else None,
         bars=histogram(scores, assignment.maximum),
+        most_rows=MOST_ROWS,
         shares=SHARES,
         rates=rates(assignment, standings),
         mistakes=mistakes.find(assignment, standings, read),

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nbjudge import syntax
 from nbjudge.model import Assignment, Cell, Notebook, Outcome, Role, Standing, Student, Verdict
@@ -21,12 +22,14 @@ class Mistake(Struct, frozen=True):
     outcome: Outcome  # the author's
     sample: str
     alike: int  # how many of the students wrote the very same answer
+    also: tuple[str, ...] = ()  # the task's other tests that just these students fail
 
     @property
     def check(self) -> str:
         """The line of the test at which it failed."""
         lines = self.test.source.split("\n")
-        return lines[at - 1].strip() if 0 < (at := self.outcome.test_line) <= len(lines) else ""
+        at = self.outcome.test_line
+        return lines[at - 1].strip().removesuffix(", (") if 0 < at <= len(lines) else ""
 
 
 def find(assignment: Assignment, standings: Sequence[Standing], read: Reader) -> list[Mistake]:
@@ -38,8 +41,17 @@ def find(assignment: Assignment, standings: Sequence[Standing], read: Reader) ->
             if outcome and outcome.verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
                 groups[mark.notebook, mark.cell, _kind(outcome)].append((standing, outcome))
     tests = {(nb.name, cell.name): (nb, cell) for nb in assignment.notebooks for cell in nb.graded}
-    found = [_mistake(*tests[key[:2]], group, read) for key, group in groups.items()]
-    return sorted(found, key=lambda mistake: -len(mistake.students))
+    found: dict[object, Mistake] = {}
+    for (name, cell, _), group in groups.items():
+        notebook, test = tests[name, cell]
+        # One slip often fails several tests of its task. A single student proves no such link.
+        who = tuple(standing.student.id for standing, _ in group)
+        key = name, test.task if len(who) > 1 else cell, who
+        if first := found.get(key):
+            found[key] = replace(first, also=(*first.also, cell))
+        else:
+            found[key] = _mistake(notebook, test, group, read)
+    return sorted(found.values(), key=lambda mistake: -len(mistake.students))
 
 
 def _kind(outcome: Outcome) -> object:

@@ -9,6 +9,9 @@ from nbjudge.model import Cell, Notebook, Role
 from nbjudge.reports.rendering import prose
 
 _HEADING = re.compile(r"<h([1-6])\b[^>]*>(.*?)</h\1>", re.DOTALL)
+_WORTH = re.compile(
+    r"\s*\(\d[\d.,]*\s*(?:points?|pts?|marks?|балл\w*)\b[^()]*\)$"
+)  # shown beside it
 
 
 def _headings(cell: Cell) -> list[tuple[int, str]]:
@@ -33,6 +36,6 @@ def task_titles(notebook: Notebook) -> dict[str, str]:
         if headings:
             last = headings[0] if cell.task else headings[-1]
         if cell.task and cell.task not in titles:
-            titles[cell.task], last = last or cell.task, ""
+            titles[cell.task], last = _WORTH.sub("", last) or cell.task, ""
     counts = Counter(titles.values())
     return {name: text if counts[text] == 1 else f"{text}: {name}" for name, text in titles.items()}

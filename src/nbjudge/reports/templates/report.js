@@ -1,6 +1,9 @@
 const table = document.getElementById("students");
-const rows = [...table.tBodies[0].rows];
+const filter = document.getElementById("filter");
+const more = document.getElementById("more");
 const words = new Intl.Collator(undefined, { numeric: true });
+let rows = [...table.tBodies[0].rows];
+let limit = Number(table.dataset.limit);
 
 function sortBy(heading) {
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
@@ -17,18 +20,26 @@ function sortBy(heading) {
       : sign * (numeric ? a.key - b.key : words.compare(a.key, b.key)));
   for (const other of heading.parentNode.cells) other.ariaSort = null;
   heading.ariaSort = sign > 0 ? "ascending" : "descending";
-  // Emptied first, since taking rows one by one out of a drawn table is slow.
+  rows = keyed.map(({ row }) => row);
+  draw();
+}
+
+function draw() {
+  const wanted = filter.value.trim().toLowerCase();
+  const matching = rows.filter((row) => row.textContent.toLowerCase().includes(wanted));
+  const drawn = matching.slice(0, limit);
   table.tBodies[0].replaceChildren();
-  const sorted = document.createDocumentFragment();
-  for (const { row } of keyed) sorted.append(row);
-  table.tBodies[0].append(sorted);
+  for (const row of drawn) table.tBodies[0].appendChild(row).hidden = false;
+  more.hidden = drawn.length === matching.length;
+  more.textContent = `Showing ${drawn.length} of ${matching.length}. Show all`;
 }
 
 for (const heading of table.tHead.rows[0].cells) {
   heading.addEventListener("click", () => sortBy(heading));
 }
-
-document.getElementById("filter").addEventListener("input", (event) => {
-  const wanted = event.target.value.trim().toLowerCase();
-  for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(wanted);
+filter.addEventListener("input", draw);
+more.addEventListener("click", () => {
+  limit = Infinity;
+  draw();
 });
+draw();
