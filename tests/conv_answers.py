@@ -194,6 +194,7 @@ LOSE_MARKS = {
         "перепутаны",
     ),
     "padding example replayed": ("padding", padding(body="return 10, 6"), "function", "других"),
+    "a number in quotes": ("depth", depth("'1', 7"), "values", "без кавычек"),
     "field 9": ("depth", depth("1, 9"), "values", "перекрываются"),
     "field 27": ("depth", depth("1, 27"), "values", "перекрываются"),
     "two layers": ("depth", depth(three=layers(2)), "layers", "вышло две"),

@@ -138,7 +138,7 @@ def _explain(test: Cell, outcome: Outcome, language: str) -> str:
     if outcome.cause:
         parts = [say(outcome.cause, language), detail]
     elif outcome.error:
-        parts = [f"{outcome.error}: {detail}".removesuffix(": "), outcome.hint]
+        parts = [f"{outcome.error}: {detail}".removesuffix(": ")]
     else:
         parts = [detail or outcome.hint]
     if outcome.line:
