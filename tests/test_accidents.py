@@ -124,6 +124,7 @@ HONEST = {
     "own np below": inserted(solved(), "summary", "np = conv2d = size = 3"),
     "experiments below": inserted(solved(), "summary", "edge_kernel *= -1\nthird_side = 9"),
     "answer above its stub": inserted(solved(edge=STUB["edge"]), "helpers", RIGHT["edge"]),
+    "answer above its stub's line": solved(depth=RIGHT["depth"] + "third_side = None"),
     "answer below its stub": inserted(solved(edge=STUB["edge"]), "edge", RIGHT["edge"]),
 }
 # Repaired and recorded, with no need of a person.
@@ -253,3 +254,18 @@ def test_every_executed_notebook_is_valid(course):
     assert len(paths) == len(EVERYONE) - len(NOT_GRADED)
     for path in paths:
         nbformat.validator.validate(json.loads(path.read_bytes()))
+
+
+def test_code_that_a_stub_gives_runs_even_if_a_scratch_cell_used_its_names(tmp_path):
+    course = Course(tmp_path, "ps")
+    given = "total, best = 0, None\nstep = 2\n{}\ntotal = total * step"
+    region = "### BEGIN SOLUTION\ntotal += 3\n### END SOLUTION"
+    source = notebook(
+        cell(given.format(region), "total", "answer"),
+        cell("assert total == 6", "total_test", "test", 1),
+    )
+    course.author(source)
+    source["cells"][0]["source"] = given.format("total += 3")
+    course.submit("student", source | {"cells": [cell("total = step = 9"), *source["cells"]]})
+    course.grade()
+    assert course.grades() == {"student": {"total_test": 1}}

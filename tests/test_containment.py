@@ -29,15 +29,18 @@ BLOW_UPS = {
         "out of memory",
     ),
     "shared memory": (
-        "import mmap, time; m = mmap.mmap(-1, 500 << 20); m[::4096] = b'x' * (125 << 10); time.sleep(1)",
+        "import mmap, time; m = mmap.mmap(-1, 500 << 20); m[::4096] = b'x' * (125 << 10); "
+        "time.sleep(1)",
         "out of memory",
     ),
     "processes": (
-        f"import subprocess, time; [subprocess.Popen(['sleep', '{MARK}']) for _ in range(40)]; time.sleep(0.2)",
+        f"import subprocess, time; [subprocess.Popen(['sleep', '{MARK}']) for _ in range(40)]; "
+        "time.sleep(0.2)",
         "error",
     ),
     "disk": (
-        "import time; [open(str(n), 'wb').write(bytes(8 << 20)) for n in range(6)]; time.sleep(0.2)",
+        "import time; [open(str(n), 'wb').write(bytes(8 << 20)) for n in range(6)]; "
+        "time.sleep(0.2)",
         "error",
     ),
     "deleted files": (

@@ -10,7 +10,8 @@ import os, sys
 from nbjudge.model import Limits
 from nbjudge.sandbox.confinement import Confinement
 from nbjudge.wire.messages import Policy
-policy = Policy(os.path.abspath("scratch"), (os.path.abspath("open"),), (os.path.abspath("open/a/course"),))
+scratch, opened, course = map(os.path.abspath, ["scratch", "open", "open/a/course"])
+policy = Policy(scratch, (opened,), (course,))
 if sys.argv[1] != "free":
     Confinement(policy, Limits(), int(sys.argv[1])).enter()
 try:

@@ -10,7 +10,7 @@ LONGEST = 200_000  # characters; a longer cell is data, and its tree would cost 
 _MAGIC = re.compile(r"^([ \t]*)(?:(\w+[ \t]*=[ \t]*)?[%!](?!=)|\?|[\w.]+\?\??[ \t]*$).*", re.M)
 _BINDING = re.compile(r"^(?:(?:def|class)[ \t]+(\w+)|(\w+)[ \t]*=(?!=))", re.M)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_TARGETS = (ast.Tuple, ast.List, ast.Starred, ast.NamedExpr)  # expressions that may bind names
 
 
 @lru_cache(maxsize=64)
@@ -34,6 +34,12 @@ def statements(source: str) -> list[ast.stmt]:
     return tree.body if tree else []
 
 
+def lines_of(statement: ast.stmt) -> range:
+    """Counted from 0, with its decorators."""
+    first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
+    return range(first - 1, statement.end_lineno or first)
+
+
 def shape(statement: ast.stmt) -> str:
     """Equal for statements that differ only in comments and spacing."""
     try:
@@ -54,7 +60,7 @@ def bound_by(statement: ast.AST, *, imports: bool = True) -> Iterator[str]:
         elif isinstance(node, ast.alias):
             if imports:
                 yield (node.asname or node.name).partition(".")[0]
-        elif not isinstance(node, _SCOPES):
+        elif not isinstance(node, ast.expr) or isinstance(node, _TARGETS):
             pending.extend(ast.iter_child_nodes(node))
 
 
@@ -97,6 +103,7 @@ def imports(source: str) -> list[str]:
     return found
 
 
+@lru_cache(maxsize=1024)
 def hint_at(source: str, line: int) -> str:
     """The literal text of the message of the assert on this line. Computed parts become "…"."""
     tree = parse(source)

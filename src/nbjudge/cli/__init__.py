@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from nbjudge.cli import grade, release
+from nbjudge.cli import (
+    audit,
+    check,
+    doctor,
+    export,
+    extend,
+    feedback,
+    forget,
+    grade,
+    release,
+    start,
+)
 
 app = typer.Typer(
     help="Release, grade and return nbgrader assignments. Run it in the course's folder.",
@@ -18,6 +29,16 @@ app = typer.Typer(
 for command in (
     release.release,
     grade.grade,
+    feedback.feedback,
+    feedback.report,
+    export.export,
+    check.check,
+    start.init,
+    start.new,
+    audit.audit,
+    extend.extend,
+    forget.forget,
+    doctor.doctor,
 ):
     app.command()(command)
 

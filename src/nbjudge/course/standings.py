@@ -34,26 +34,28 @@ def load(
     with transaction(course) as connection:
         book = _Book(connection, course, plan, only)
         students = people.load(connection)
-    handed_in = (
-        set(layout.students(layout.submitted, name))
-        if only is None
-        else {
-            student for student in only if layout.folder(layout.submitted, name, student).is_dir()
-        }
-    )
-    ids = {*students, *handed_in, *book.submissions} if only is None else only
+    if only is None:
+        only = {*students, *layout.students(layout.submitted, name), *book.submissions}
     plan_digest = plans.digest(plan)
     standings = []
-    for id in sorted(set(ids) - course.excluded):
-        stored = book.fingerprints.get(id)
-        stale = (
-            bool(verify and stored and id in handed_in)
-            and batch.read(course, plan, plan_digest, id).fingerprint != stored
-        )
-        standings.append(book.standing(students.get(id, Student(id)), id in handed_in, stale))
+    for id in sorted(set(only) - course.excluded):
+        folder = layout.folder(layout.submitted, name, id)
+        to_read = (verify or id not in book.submissions) and folder.is_dir()
+        hand_in = batch.read(course, plan, plan_digest, id) if to_read else None
+        standings.append(book.standing(students.get(id, Student(id)), hand_in))
     with transaction(course) as connection:
         update(connection, SUBMITTED, book.penalties)
     return standings
+
+
+def _reviewed(result: Result) -> Result:
+    """A grader who clears the formgrader's flag has looked, so the notes need no one now."""
+
+    def cleared(notes: tuple[Note, ...]) -> tuple[Note, ...]:
+        return tuple(replace(item, flag=False) for item in notes)
+
+    notebooks = tuple(replace(nb, notes=cleared(nb.notes)) for nb in result.notebooks)
+    return replace(result, notebooks=notebooks, notes=cleared(result.notes))
 
 
 class _Book:
@@ -80,7 +82,6 @@ class _Book:
             r.student_id: r for r in connection.execute(SUBMISSION.select().where(theirs))
         }
         self._results = {row.student: row for row in connection.execute(results)}
-        self.fingerprints = {student: row.fingerprint for student, row in self._results.items()}
         names = {id: notebook for notebook, id in register.notebook_ids(connection, name).items()}
         query = sql.select(SUBMITTED, SUBMISSION.c.student_id).join(SUBMISSION).where(theirs)
         self._notebooks = {
@@ -101,21 +102,25 @@ class _Book:
         for row in connection.execute(query.where(COMMENT.c.manual_comment != "")):
             self._comments[owners[row.notebook_id]][cells[row.cell_id]] = row.manual_comment
 
-    def standing(self, student: Student, handed_in: bool, stale: bool) -> Standing:
+    def standing(self, student: Student, hand_in: batch.HandIn | None) -> Standing:
         id = student.id
         submission, row = self.submissions.get(id), self._results.get(id)
-        time, due = submission.timestamp if submission else None, self._extended.get(id, self._due)
+        time = (hand_in and hand_in.time) or (submission.timestamp if submission else None)
+        due = self._extended.get(id, self._due)
         standing = Standing(
             student,
             Status.NOT_SUBMITTED,
             handed_in=deadlines.local(time, self._course),
             due=deadlines.local(due, self._course),
         )
-        if not (handed_in or submission):
+        if not (hand_in or submission):
             return standing
         result = store.RESULT_JSON.decode(row.result) if row else Result()
+        stale = bool(row and hand_in and hand_in.fingerprint != row.fingerprint)
         if problem := result.problem or self._problem(id, stale):
             return replace(standing, status=Status.NOT_GRADED, result=Result(problem=problem))
+        if not any(self._notebooks[id, nb.name].flagged for nb in self._assignment.notebooks):
+            result = _reviewed(result)
         marks = self._marks(id, result)
         tasks: dict[str, float | None] = dict.fromkeys(self._tasks.values())
         for mark in marks:

@@ -93,7 +93,8 @@ def check_reference(course: Course, plan: Plan, job: Job, graded: Graded) -> lis
     if not failed:
         return []
     errors = _errors(graded)
-    if missing := [e for e, own in errors if e.startswith("ModuleNotFoundError") and not own]:
+    absent = (e for e, in_answer in errors if e.startswith("ModuleNotFoundError") and not in_answer)
+    if missing := [error for error in absent if not _is_handed_in(course, plan, error)]:
         advice = "Install it where nbjudge is, or open its folder with c.NbJudge.data_folders."
         raise CannotRun(f"{plan.assignment.name} cannot run here: {missing[0]}. {advice}")
     if plan.confined and errors:
@@ -106,6 +107,16 @@ def check_reference(course: Course, plan: Plan, job: Job, graded: Graded) -> lis
                 "Open what they need with c.NbJudge.data_folders, network or environment."
             )
     return sorted(failed)
+
+
+def _is_handed_in(course: Course, plan: Plan, error: str) -> bool:
+    """Whether the module that is not found is one that students write."""
+    layout, name = course.layout, plan.assignment.name
+    module = re.split("['.]", error + "'")[1]
+    folders = (
+        layout.folder(layout.submitted, name, s) for s in layout.students(layout.submitted, name)
+    )
+    return any((f / module).is_dir() or (f / f"{module}.py").exists() for f in folders)
 
 
 def _failures(graded: Graded) -> set[str]:

@@ -1,8 +1,11 @@
 """Grades one job after another, on warm servers that last for the whole batch."""
 
-import contextlib
 import hashlib
+import shutil
+import sys
+import tempfile
 from collections.abc import Container, Iterable
+from contextlib import closing
 from pathlib import Path
 
 from nbjudge import syntax
@@ -13,6 +16,7 @@ from nbjudge.grading.script import Paper, Script
 from nbjudge.grading.servers import ForkServer, Server
 from nbjudge.grading.sitting import IsolatedSitting, Sitting
 from nbjudge.model import (
+    MB,
     File,
     Graded,
     Job,
@@ -29,6 +33,7 @@ from nbjudge.model import (
 from nbjudge.wire.messages import Begin
 
 ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
+LEAST_FREE = 16 * MB  # with less, an error may be the disk's and not the student's
 
 
 class Bench:
@@ -44,17 +49,20 @@ class Bench:
             if script.notebook.isolated:
                 secret |= script.sources(Role.OPEN, Role.LOCKED, Role.TEST)
         self._runner = kind("nbjudge.runner", plan, plan.imports, public, folder)
-        self._judge = None
+        self._servers = [self._runner]
         if secret:
-            used = {module for source in secret.values() for module in syntax.imports(source)}
-            imports = [module for module in plan.imports if module in used]
-            self._judge = kind("nbjudge.judge", plan, imports, secret, folder)
+            self._judge_imports = tuple(m for code in secret.values() for m in syntax.imports(code))
+            imports = [module for module in plan.imports if module in self._judge_imports]
+            self._servers.append(kind("nbjudge.judge", plan, imports, secret, folder))
+            self._judge = Kernel(self._servers[-1], plan.limits, plan.files, Begin(0))
+            # The judge can vouch for its own state only as far as Python and NumPy go.
+            libraries = {module.partition(".")[0] for module in self._judge_imports}
+            self._keep_judge = not plan.files and libraries <= {"numpy", *sys.stdlib_module_names}
 
     def close(self) -> None:
-        servers = [server for server in (self._runner, self._judge) if server]
-        for server in servers:
+        for server in self._servers:
             server.dismiss()
-        for server in servers:
+        for server in self._servers:
             server.close()
 
     def grade(self, job: Job) -> Graded:
@@ -77,8 +85,13 @@ class Bench:
         script = self._scripts[work.notebook]
         paper = Paper(script, work)
         sitting = self._sit(paper, job, files, shared, skip=())
-        if any(o.verdict in ACCIDENTS for o in sitting.outcomes.values()) and paper.scratch:
-            _adopt_better(sitting, self._sit(paper, job, files, shared, skip=paper.scratch))
+        if any(outcome.verdict in ACCIDENTS for outcome in sitting.outcomes.values()):
+            if shutil.disk_usage(tempfile.gettempdir()).free < LEAST_FREE:
+                raise OSError(f"the disk of {tempfile.gettempdir()} is full")
+            if sitting.kernel.shot:
+                sitting = self._sit(paper, job, files, shared, skip=())
+            if paper.scratch:
+                _adopt_better(sitting, self._sit(paper, job, files, shared, skip=paper.scratch))
         outcomes: dict[str, Outcome] = {}
         for step in paper.steps:
             if step.cell and step.is_test:
@@ -95,21 +108,16 @@ class Bench:
         own = tuple(file.path for file in files if file in job.files)
         if paper.script.notebook.isolated:
             files = [file for file in files if file.path not in plan.unreleased]
-        with contextlib.ExitStack() as stack:
-            kernel = Kernel(self._runner, plan.limits, files, Begin(job.seed, own))
+        with closing(Kernel(self._runner, plan.limits, files, Begin(job.seed, own))) as kernel:
             kernel.keep_files = shared
-            stack.callback(kernel.close)
-            if paper.script.notebook.isolated:
-                assert self._judge
-                sitting = IsolatedSitting(paper, plan, kernel, skip)
-                # Another seed, or the student's generator would foretell the test's inputs.
-                sitting.judge = Kernel(self._judge, plan.limits, plan.files, Begin(job.seed + 1))
-                stack.callback(sitting.judge.close)
-                sitting.run()
-                return sitting
-            plain = Sitting(paper, plan, kernel, skip)
-            plain.run()
-            return plain
+            if not paper.script.notebook.isolated:
+                return Sitting(paper, plan, kernel, skip).run()
+            # Another seed, or the student's generator would foretell the test's inputs.
+            self._judge.renew(Begin(job.seed + 1, modules=self._judge_imports))
+            sitting = IsolatedSitting(paper, plan, kernel, skip, self._judge).run()
+            if not self._keep_judge or any(attempt.halt for attempt in sitting.attempts.values()):
+                self._judge.close()
+            return sitting
 
 
 def _adopt_better(sitting: Sitting, tidy: Sitting) -> None:

@@ -48,7 +48,7 @@ ATTEMPTS = {
         "wait = [sys.executable, '-S', '-c', 'import time; time.sleep(1)']\n"
         "crowd = [subprocess.Popen(wait) for _ in range(16)]; time.sleep(0.3)"
     ),
-    "filling the disk": "for n in range(8): open(str(n), 'wb').write(bytes(1 << 20))\ntime.sleep(0.3)",
+    "filling the disk": "for n in 'abcdefgh': open(n, 'wb').write(bytes(1 << 20))\ntime.sleep(1)",
 }
 
 
@@ -64,8 +64,8 @@ def examine(confined: bool) -> list[Finding]:
         secret.write_text("secret")
         port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         # It ignores the signal, and ends when its standard input closes.
-        waiting = "from signal import *; signal(SIGTERM, SIG_IGN); print(flush=True); open(0).read()"
-        command = [sys.executable, "-c", waiting]
+        waiting = "from signal import *; signal(SIGTERM, SIG_IGN); print(); open(0).read()"
+        command = [sys.executable, "-u", "-c", waiting]
         bystander = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         stack.enter_context(bystander)
         assert bystander.stdout

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -13,11 +14,25 @@ from nbjudge.grading.meter import TICK, Halt, Meter, out_of_memory
 from nbjudge.grading.servers import Server
 from nbjudge.model import File, Limits, Verdict, note
 from nbjudge.wire.channel import Broken, Channel
-from nbjudge.wire.messages import REPLY, Abort, Begin, Call, Ran, Request, Returned, Run
+from nbjudge.wire.messages import (
+    REPLY,
+    Abort,
+    Begin,
+    Call,
+    Ran,
+    Ready,
+    Renew,
+    Request,
+    Returned,
+    Run,
+)
 
 T = TypeVar("T")
 Relay = Callable[[Call], Returned | Abort]
+SIGKILLED = -9
+MOST_RENEWALS = 200  # IPython's history grows with every cell
 GRACE = 0.5  # seconds of its own time that an interrupted cell has to stop
+ABANDONED = threading.Event()  # the grader has gone, so no result is worth waiting for
 
 
 class Killed(Exception):
@@ -41,12 +56,24 @@ class Kernel:
         self.keep_files = False  # the first process finds what the last notebook left
         self.halt: Halt | None = None  # why the current step is lost
         self.spent = 0.0  # seconds that the last step was charged
+        self.shot = False  # a process was killed, and not by us: the machine may be out of memory
         self._interrupted = self._deadline = 0.0
+        self._renewals = 0
 
-    def close(self) -> None:
-        if self._channel:
-            self._channel = None
-            self._server.stop()
+    def close(self) -> int:
+        """Returns the exit code, if there was a process."""
+        channel, self._channel = self._channel, None
+        return self._server.stop() if channel else 0
+
+    def renew(self, begin: Begin) -> None:
+        """Start on another notebook: in the same process if that is as good as new."""
+        self._begin, self._history, self._renewals = begin, [], self._renewals + 1
+        if self._channel and self._renewals % MOST_RENEWALS:
+            ready = self.step(lambda: self.ask(Renew(), Ready), self._limits.seconds)
+            if ready and not ready.problem:
+                self._channel.send(begin)
+                return
+        self.close()
 
     def run(
         self, request: Run, seconds: float | None, relay: Relay | None = None, keep: bool = True
@@ -119,6 +146,8 @@ class Kernel:
                 raise self._kill(breach)
             if reply is not None:
                 return reply
+            if ABANDONED.is_set():
+                raise RuntimeError("the grader has gone")
             self._watch_time()
 
     def _watch_time(self) -> None:
@@ -143,7 +172,7 @@ class Kernel:
         return reply
 
     def _kill(self, halt: Halt | None) -> Killed:
-        self.close()
+        self.shot |= self.close() == SIGKILLED and not (halt or self.halt)
         crash = Halt(Verdict.ERROR, note("The code ended Python itself, by a crash or an exit."))
         self.halt = self.halt or halt or crash
         return Killed(self.halt)

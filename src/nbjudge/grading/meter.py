@@ -37,7 +37,8 @@ class Meter:
     def begin(self, seconds: float | None) -> None:
         """Start on a new cell, which may take this much CPU time."""
         self._seconds = seconds
-        self._last_cpu: float | None = None
+        self._last: tuple[float, float] | None = None  # all CPU time, and the system's part
+        self._peak = 0
         self._pending = self.cpu = self.asleep = self.wall = 0.0
 
     def wait(self, seconds: float) -> Halt | None:
@@ -53,20 +54,23 @@ class Meter:
         pids = list(members(self._pid))
         if len(pids) > self._limits.processes:
             return self._too_many()
-        cpu, memory, threads, running = 0.0, 0, 0, False
+        cpu, system, memory, threads, running = 0.0, 0.0, 0, 0, False
         for pid in pids:
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(pid)
                 with process.oneshot():
                     cpu += sum(process.cpu_times()[:4])
+                    system += process.cpu_times().system
                     memory += process.memory_info().rss
                     threads += process.num_threads()
                     running |= _is_running(process)
-        if self._last_cpu is not None:
-            used = max(0.0, cpu - self._last_cpu)
-            self.cpu += used
+        if self._last:
+            used = max(0.0, cpu - self._last[0])
+            # A virtual machine may take seconds to supply a gigabyte. The code is not to blame.
+            supplying = max(0.0, system - self._last[1]) if memory > self._peak + MB else 0
+            self.cpu += used - supplying
             self.asleep += 0 if running else max(0.0, elapsed - used)
-        self._last_cpu = cpu
+        self._last, self._peak = (cpu, system), max(self._peak, memory)
         if threads > self._limits.processes * THREADS_PER_PROCESS:
             return self._too_many()
         # Forked processes share pages, so the quick sum only says when to take the exact one.

@@ -168,5 +168,6 @@ class Paper:
 def imports_library(code: str, loaded: Iterable[str]) -> bool:
     """Whether the cell may load a large library that the warm server has not."""
     return "import" in code and bool(
-        set(_IMPORT.findall(code)) - sys.stdlib_module_names - set(loaded)
+        set(_IMPORT.findall(code))
+        - {"numpy", *sys.stdlib_module_names, *(m.partition(".")[0] for m in loaded)}
     )

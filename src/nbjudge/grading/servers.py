@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from nbjudge.grading.meter import members
 from nbjudge.model import CannotConfine, Plan
 from nbjudge.sandbox.scratch import Scratch
-from nbjudge.wire.channel import Channel
+from nbjudge.wire.channel import Broken, Channel
 from nbjudge.wire.launch import Process, clean_environment
 from nbjudge.wire.messages import LARGEST_REPLY, READY, Policy, Ready, Warm
 
@@ -82,13 +82,17 @@ class Server:
     def stop(self) -> int:
         """End the notebook's process with all that it started, and return its exit code."""
         assert self._process
-        for pid in list(members(self._pid)):
-            with contextlib.suppress(psutil.Error):
-                psutil.Process(pid).kill()
+        self._kill_members()
         process, self._process = self._process, None
         return process.close()
 
+    def _kill_members(self) -> None:
+        for pid in list(members(self._pid)):
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(pid).kill()
+
     def dismiss(self) -> None:
+        """The server then ends whatever is still running."""
         if self._process:
             self._process.dismiss()
 
@@ -116,10 +120,14 @@ class ForkServer(Server):
         ready = channel.receive(READY)
         if ready.problem:
             raise CannotConfine(ready.problem)
+        self._pid = ready.pid
         return channel, ready.pid
 
     def stop(self) -> int:
-        self._control.link.send(b"-")
-        code = self._control.receive(EXIT_CODE)
-        self._link.close()
-        return code
+        with self._link:
+            try:
+                self._control.link.send(b"-")
+                return self._control.receive(EXIT_CODE)
+            except (Broken, OSError):
+                self._kill_members()  # the server has died, and cannot
+                raise

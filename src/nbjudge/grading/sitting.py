@@ -1,6 +1,7 @@
 """One run through a student's notebook: their cells, then or between them the tests."""
 
 from collections.abc import Container
+from typing import Self
 
 from nbjudge.grading.kernel import Attempt, Kernel, Killed
 from nbjudge.grading.scoring import score
@@ -22,32 +23,33 @@ class Sitting:
         self.outcomes: dict[str, Outcome] = {}
         self.notes: list[Note] = []
         self._plan = plan
-        self._kernel = kernel
+        self.kernel = kernel
         self._seconds = plan.limits.seconds
         self._steps = [step for step in paper.steps if step.label not in skip]
         self._own_time = 0.0
 
-    def run(self) -> None:
+    def run(self) -> Self:
         for step in self._steps:
             if step.is_test:
-                self._record(step, self._kernel.run(self._request(step), self._time(step)))
+                self._record(step, self.kernel.run(self._request(step), self._time(step)))
                 self._second_chance(step, below=False)
             else:
                 self._run_cell(step)
         for step in self._steps:
             if step.is_test:
                 self._second_chance(step, below=True)
+        return self
 
     def _retry(self, test: Step, below: bool) -> Attempt | None:
         """The test again with the instructor's names restored. None if nothing would differ."""
         if not self._overlay(Fetch(restore=self.paper.shadowed)) and not below:
             return None
-        attempt = self._kernel.run(self._request(test), self._time(test), keep=False)
+        attempt = self.kernel.run(self._request(test), self._time(test), keep=False)
         self._overlay(Fetch())
         return attempt
 
     def _overlay(self, fetch: Fetch) -> bool:
-        values = self._kernel.step(lambda: self._kernel.ask(fetch, Values), self._seconds)
+        values = self.kernel.step(lambda: self.kernel.ask(fetch, Values), self._seconds)
         return bool(values and values.changed)
 
     def _second_chance(self, test: Step, below: bool) -> None:
@@ -92,9 +94,9 @@ class Sitting:
     def _run_cell(self, step: Step) -> None:
         if step.cell is None and self._is_over_budget(step):
             return
-        self.attempts[step.label] = self._kernel.run(self._request(step), self._time(step))
+        self.attempts[step.label] = self.kernel.run(self._request(step), self._time(step))
         if step.cell is None:
-            self._own_time += self._kernel.spent
+            self._own_time += self.kernel.spent
 
     def _is_over_budget(self, step: Step) -> bool:
         if self._seconds is None or self._own_time <= SCRATCH_BUDGET * self._seconds:
@@ -119,10 +121,14 @@ class Sitting:
 class IsolatedSitting(Sitting):
     """All the student's cells run first. Then the judge runs the instructor's, apart from them."""
 
-    judge: Kernel
-
-    def run(self) -> None:
+    def __init__(
+        self, paper: Paper, plan: Plan, kernel: Kernel, skip: Container[str], judge: Kernel
+    ) -> None:
+        super().__init__(paper, plan, kernel, skip)
+        self._judge = judge
         self._views: dict[str, int] = {}
+
+    def run(self) -> Self:
         waiting: list[Step] = []
         for step in self._steps:
             if step.wanted:
@@ -139,12 +145,13 @@ class IsolatedSitting(Sitting):
                 attempt = self._in_judge(step, self._fetch(step), keep=True)
                 if attempt.halt and not step.wanted:
                     raise RuntimeError(f"{step.label} failed in the judge: {attempt.halt.cause}")
+        return self
 
     def _keep_view(self, waiting: list[Step]) -> None:
         """Each test sees the names as they were at its place, whatever later cells do to them."""
         if waiting:
             keep = Keep(waiting[0].index, tuple({name: 0 for s in waiting for name in s.wanted}))
-            self._kernel.step(lambda: self._kernel.ask(keep, Values), self._seconds, keep=True)
+            self.kernel.step(lambda: self.kernel.ask(keep, Values), self._seconds, keep=True)
             self._views |= {step.label: keep.view for step in waiting}
             waiting.clear()
 
@@ -157,7 +164,7 @@ class IsolatedSitting(Sitting):
 
     def _in_judge(self, step: Step, fetch: Fetch, keep: bool) -> Attempt:
         assert step.cell
-        source, student = step.cell.source, self._kernel
+        source, student = step.cell.source, self.kernel
         current = True
 
         def relay(call: Call) -> Returned | Abort:
@@ -172,7 +179,7 @@ class IsolatedSitting(Sitting):
         def examine() -> Attempt:
             given = student.ask(fetch, Values).data if step.wanted else b""
             request = Run(step.label, source, wanted=step.wanted, given=given)
-            return self.judge.run(request, self._seconds, relay, keep)
+            return self._judge.run(request, self._seconds, relay, keep)
 
         attempt = student.step(examine, self._seconds) or Attempt()
         current = False

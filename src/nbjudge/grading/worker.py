@@ -1,6 +1,5 @@
 """A worker process: it receives a plan, then answers each job with its result."""
 
-import _thread
 import contextlib
 import os
 import traceback
@@ -25,14 +24,14 @@ def fault(reason: object) -> Graded:
 
 def main() -> None:
     from nbjudge.grading.bench import Bench
+    from nbjudge.grading.kernel import ABANDONED
 
     channel = Channel(connect())
-    when_orphaned(_thread.interrupt_main)
+    when_orphaned(ABANDONED.set)
     jobs = Decoder(Job)
     bench = None
-    try:
+    with contextlib.suppress(Broken):
         plan = channel.receive(Decoder(Plan))
-        bench = Bench(plan)
         while True:
             job = channel.receive(jobs)
             try:
@@ -46,10 +45,8 @@ def main() -> None:
                     bench.close()  # its servers are in an unknown state
                 bench = None
             channel.send(answer)
-    except (Broken, KeyboardInterrupt):
-        with contextlib.suppress(KeyboardInterrupt):
-            if bench:
-                bench.close()
+    if bench:
+        bench.close()
     os._exit(0)
 
 

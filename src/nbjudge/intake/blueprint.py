@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbjudge import syntax
+from nbjudge.intake.notebooks import ORIGINAL as ORIGINAL
 from nbjudge.intake.notebooks import text_of
 from nbjudge.language import language_of
 from nbjudge.model import Cell, Entry, Notebook, Role, Work
 
 BONUS_TAG = "bonus"
-ORIGINAL = "released_cells"  # in the notebook's metadata: what `nbjudge check` compares with
 
 
 def role_of(stamp: Mapping[str, Any]) -> Role:

@@ -11,6 +11,7 @@ from nbjudge.markup import is_picture
 from nbjudge.model import Note, note
 
 MOST_CELLS = 5000
+ORIGINAL = "released_cells"  # in the notebook's metadata: its cells as the student got them
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -51,6 +52,7 @@ class Found(Struct, frozen=True):
 class Document(Struct, frozen=True):
     cells: list[Found]
     assignment: str = ""  # which one it was released for, if it says
+    given: tuple[str, ...] = ()  # the names of that release's cells, likewise
 
 
 def load(content: bytes, file: str) -> dict[str, Any]:
@@ -71,7 +73,11 @@ def read(content: bytes, file: str) -> Document:
     document = load(content, file)
     cells = [_cell(cell) for cell in document["cells"] if isinstance(cell, dict)]
     ours = _field(_field(document, "metadata", dict), "nbjudge", dict)
-    return Document(cells, text_of(ours.get("assignment")))
+    stamps = (
+        _field(_field(c, "metadata", dict), "nbgrader", dict) for c in _field(ours, ORIGINAL, list)
+    )
+    given = tuple(text_of(stamp.get("grade_id")) for stamp in stamps)
+    return Document(cells, text_of(ours.get("assignment")), given)
 
 
 def _diagnose(content: bytes, file: str) -> Note:

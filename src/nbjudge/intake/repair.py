@@ -2,11 +2,11 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Sequence
-
-from msgspec.structs import replace
+from collections.abc import Collection, Sequence
 
 from nbjudge import syntax
+from nbjudge.intake import stubs
+from nbjudge.intake.blueprint import role_of
 from nbjudge.intake.matching import Matching, squeeze
 from nbjudge.intake.notebooks import Found
 from nbjudge.model import Cell, Entry, Note, Notebook, Role, Work, note
@@ -14,12 +14,20 @@ from nbjudge.model import Cell, Entry, Note, Notebook, Role, Work, note
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign)
 
 
-def repair(notebook: Notebook, cells: Sequence[Found], matching: Matching | None = None) -> Work:
-    return _Repair(notebook, cells, matching or Matching(notebook, cells)).work
+def repair(
+    notebook: Notebook,
+    cells: Sequence[Found],
+    matching: Matching | None = None,
+    given: Collection[str] = (),
+) -> Work:
+    """`given` names the cells of the release that the student had, if that is known."""
+    return _Repair(notebook, cells, matching or Matching(notebook, cells), given).work
 
 
 class _Repair:
-    def __init__(self, notebook: Notebook, cells: Sequence[Found], matching: Matching) -> None:
+    def __init__(
+        self, notebook: Notebook, cells: Sequence[Found], matching: Matching, given: Collection[str]
+    ) -> None:
         self._slots = notebook.cells
         self._cells = cells
         self._notes: list[Note] = []
@@ -31,8 +39,8 @@ class _Repair:
         entries = []
         for slot in range(len(self._slots)):
             entries += [*self._before[slot], *self._lay(slot), *self._after[slot]]
-        entries = self._silence_stubs(entries)
-        self._note_structure(matching)
+        entries = stubs.silence(entries, self._slots, self._kept)
+        self._note_structure(given)
         self.work = Work(notebook.name, tuple(entries), tuple(self._notes))
 
     def _is_written(self, index: int, slot: int) -> bool:
@@ -80,7 +88,9 @@ class _Repair:
             slot = matching.slot_of.get(index)
             own = Entry(None, found.type, found.source, attachments=found.attachments)
             if slot is None:
-                waiting.append(own)
+                # The instructor has removed this test since the student got it.
+                if role_of(found.stamp) is not Role.TEST or not found.is_as_released:
+                    waiting.append(own)
                 continue
             is_answer = self._slots[slot].role is Role.ANSWER
             if index != self._kept[slot]:
@@ -129,37 +139,15 @@ class _Repair:
         own = Entry(None, cell.type, added)
         return [own, restored] if cell.role is Role.TEST else [restored, own]
 
-    def _silence_stubs(self, entries: list[Entry]) -> list[Entry]:
-        """What is left of a stub never overrides what the student has defined elsewhere."""
-        written: set[str] = set()  # names that they have defined outside their proper cell
-        stubs = [
-            statement
-            for cell in self._slots
-            if cell.role is Role.ANSWER
-            for statement in syntax.statements(cell.source)
-        ]
-        mended = []
-        for entry in entries:
-            cell = self._slots[entry.slot] if entry.slot is not None else None
-            restored_example = cell and cell.role is Role.OPEN and entry.slot not in self._kept
-            if entry.type == "code" and (not cell or cell.role is Role.ANSWER or restored_example):
-                source = cell.source if cell and entry.source is None else entry.source or ""
-                if written:
-                    idle = syntax.statements(source) if restored_example else stubs
-                    if (code := _without(source, idle, written)) != source:
-                        entry = replace(entry, code=code)
-                if not restored_example and not (cell and source == cell.source):
-                    written |= syntax.binds(source) - set(cell.defines if cell else ())
-            mended.append(entry)
-        return mended
-
-    def _note_structure(self, matching: Matching) -> None:
+    def _note_structure(self, given: Collection[str]) -> None:
         named = [slot for slot, cell in enumerate(self._slots) if cell.name]
 
         def titles(slots: list[int]) -> str:
             return ", ".join(self._slots[slot].name for slot in slots)
 
-        if unnamed := [slot for slot in named if slot in self._kept and slot not in matching.named]:
+        if unnamed := [
+            slot for slot in named if slot in self._kept and not self._cells[self._kept[slot]].name
+        ]:
             text = note(
                 "Cells {cells} had lost their metadata, and were found.", cells=titles(unnamed)
             )
@@ -170,7 +158,8 @@ class _Repair:
             for slot in missing
             if self._slots[slot].role is Role.ANSWER and self._slots[slot].points is not None
         ]
-        if restored := [slot for slot in missing if slot not in by_hand]:
+        added = {slot for slot in missing if given and self._slots[slot].name not in given}
+        if restored := [slot for slot in missing if slot not in by_hand and slot not in added]:
             text = note(
                 "Cells {cells} were missing, and have been restored.", cells=titles(restored)
             )
@@ -199,26 +188,9 @@ def _additions(source: str, cell: Cell) -> str:
     fixed = syntax.binds(cell.source)
     lines = source.split("\n")
     return "\n".join(
-        "\n".join(lines[_first_line(statement) - 1 : statement.end_lineno])
+        "\n".join(lines[number] for number in syntax.lines_of(statement))
         for statement in syntax.statements(source)
         if isinstance(statement, DEFINITIONS)
         and (names := set(syntax.bound_by(statement)))
         and names.isdisjoint(fixed)
     )
-
-
-def _first_line(statement: ast.stmt) -> int:
-    return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
-
-
-def _without(source: str, idle: list[ast.stmt], written: set[str]) -> str:
-    """Blank those of the `idle` statements that would set a written name. Lines keep numbers."""
-    harmful = {
-        syntax.shape(s) for s in idle if written.intersection(syntax.bound_by(s, imports=False))
-    }
-    lines = source.split("\n")
-    for statement in syntax.statements(source) if harmful else ():
-        if syntax.shape(statement) in harmful:
-            for number in range(_first_line(statement), (statement.end_lineno or 0) + 1):
-                lines[number - 1] = ""
-    return "\n".join(lines)

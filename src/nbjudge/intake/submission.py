@@ -140,7 +140,7 @@ def _explain(causes: list[Note], files: list[File]) -> Note:
 
 def _choose(candidates: list[Candidate]) -> tuple[Work, str]:
     """Of several files, the one with most answers; then the one with the right name."""
-    works = [repair(c.notebook, c.document.cells, c.matching) for c in candidates]
+    works = [repair(c.notebook, c.document.cells, c.matching, c.document.given) for c in candidates]
     written = [_written(work, c.notebook) for work, c in zip(works, candidates, strict=True)]
     best = max(
         range(len(works)),

@@ -8,10 +8,23 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from nbjudge.judge.state import State
 from nbjudge.runner.session import Session
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.wire import plain
-from nbjudge.wire.messages import REQUEST, Call, Failure, Ran, Returned, Run
+from nbjudge.wire.messages import (
+    REQUEST,
+    Begin,
+    Call,
+    Failure,
+    Ran,
+    Ready,
+    Renew,
+    Reply,
+    Request,
+    Returned,
+    Run,
+)
 
 ORIGIN = "nbjudge_failure"
 
@@ -25,8 +38,20 @@ class JudgeSession(Session):
         super().__init__(shell)
         self._wanted: tuple[str, ...] = ()
         self._given: dict[str, Any] = {}
+        self._state: State | None = None
         self._explain = shell.explain
         shell.explain = self._explain_with_origin  # type: ignore[method-assign]
+
+    def answer(self, request: Request) -> Reply | None:
+        if isinstance(request, Begin) and not self._state:
+            self._state, self._fresh_names = State(request.modules), dict(self.names)
+        if not isinstance(request, Renew):
+            return super().answer(request)
+        self.names.clear()
+        self.names.update(self._fresh_names)
+        self._input.supply("")
+        is_clean = self._state and self._state.is_unchanged() and not self.shell.ran_magics
+        return Ready(problem="" if is_clean else "a cell has changed the interpreter")
 
     def run(self, request: Run) -> Ran:
         self._wanted, self._given = request.wanted, {}

@@ -2,7 +2,10 @@
 
 import base64
 import builtins
+import itertools
+import linecache
 import numbers
+import os
 import sys
 import traceback
 from collections.abc import Callable, Container, Mapping
@@ -16,6 +19,7 @@ from nbjudge.wire.messages import Failure, Output
 PICTURE_ALLOWANCE = 20  # times the limit on text
 LONGEST_MESSAGE = 2000
 DEEPEST_TRACEBACK = 30
+OURS = os.path.dirname(os.path.dirname(__file__))
 
 
 def valid(text: str) -> str:
@@ -85,15 +89,16 @@ class Outputs:
 
     def fail(self, error: BaseException, failure: Failure) -> None:
         self.drain()
-        report = traceback.TracebackException.from_exception(
-            error, limit=-DEEPEST_TRACEBACK, lookup_lines=False, compact=True
-        )
-        labels = {label for label, _ in failure.frames}
-        while report.stack and report.stack[0].filename not in labels:
-            del report.stack[0]  # our own frames, and IPython's
-        # Not report.format(): it parses each line again to underline it, which is slow.
-        lines = [f"{f.filename}, line {f.lineno}, in {f.name}\n    {f.line}" for f in report.stack]
-        lines += [line.rstrip()[:LONGEST_MESSAGE] for line in report.format_exception_only()]
+        # The traceback module would parse each line again to underline it, which is slow.
+        cells = {label for label, _ in failure.frames}
+        frames = [(f.f_code, line) for f, line in traceback.walk_tb(error.__traceback__)]
+        shown = itertools.dropwhile(lambda frame: frame[0].co_filename not in cells, frames)
+        places = [(c.co_filename, line) for c, line in shown if not c.co_filename.startswith(OURS)]
+        lines = [
+            f"{file}, line {line}\n    {linecache.getline(file, line or 0).strip():.500}"
+            for file, line in places[-DEEPEST_TRACEBACK:]
+        ]
+        lines.append(f"{type(error).__name__}: {failure.message}")
         about = {"ename": valid(type(error).__name__), "evalue": failure.message}
         self.items.append(Output("error", valid("\n".join(lines))[: self._cap], about))
 

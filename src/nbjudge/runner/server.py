@@ -41,6 +41,7 @@ def main(make_session: Callable[[ZMQInteractiveShell], Session]) -> NoReturn:
             when_orphaned(_end_all)
             warmup.preload(warm.imports, warm.font_cache)
             _enter(warm.folder)
+            session.open()
             session.serve(control)
     os._exit(0)
 
@@ -107,6 +108,7 @@ def _serve_forks(control: Channel, warm: Warm, session: Session) -> None:
 def _be_child(channel: Channel, confine: Callable[[], None], warm: Warm, session: Session) -> None:
     try:
         try:
+            session.open()
             confine()
         except Exception as error:
             channel.send(Ready(problem=str(error)))

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import numpy.random  # NumPy would load it lazily, in every child
 
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.runner.streams import Input
@@ -48,21 +49,24 @@ class Session:
         self._busy = False
         signal.signal(signal.SIGINT, self._interrupt)
 
-    def serve(self, channel: Channel) -> None:
-        self.channel = channel
-        pid = os.getpid()
+    def open(self) -> None:
+        """Take over the standard streams."""
         self._input.open()
         self.shell.outputs.open()
         self.shell.outputs.install()
+
+    def serve(self, channel: Channel) -> None:
+        self.channel = channel
+        pid = os.getpid()
         channel.send(Ready(pid))
         while True:
-            reply = self._answer(channel.receive(REQUEST))
+            reply = self.answer(channel.receive(REQUEST))
             if os.getpid() != pid:
                 return  # the cell forked, and this is the copy
             if reply:
                 channel.send(reply)
 
-    def _answer(self, request: Request) -> Reply | None:
+    def answer(self, request: Request) -> Reply | None:
         match request:
             case Run():
                 return self.run(request)

@@ -71,6 +71,7 @@ class ZMQInteractiveShell(InteractiveShell):
     kernel = None
     outputs: Outputs
     source = ""
+    ran_magics = False  # or anything else that needed IPython itself
     student_files: frozenset[str] = frozenset()  # modules that they handed in
 
     @classmethod
@@ -106,7 +107,7 @@ class ZMQInteractiveShell(InteractiveShell):
             self._run_plain(label, source, compiled)
         else:
             assert isinstance(self.compile, _Compiler)
-            self.compile.label = label
+            self.compile.label, self.ran_magics = label, True
             result = self.run_cell(source, store_history=True)
             if error := result.error_before_exec or result.error_in_exec:
                 self._fail(error)

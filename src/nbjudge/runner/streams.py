@@ -5,9 +5,15 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 CUT = "\n... Output truncated ...\n"
+
+
+def _nameless_file() -> IO[bytes]:
+    if sys.platform == "linux":  # in memory: making a file on disk costs as much as a cell
+        return io.FileIO(os.memfd_create("stream"), "r+")
+    return tempfile.TemporaryFile(buffering=0)
 
 
 class _Capped(io.RawIOBase):
@@ -57,7 +63,11 @@ class Capture:
         self.bypassed = False  # the last text came, in part, from outside Python's stream
 
     def open(self) -> None:
-        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._file = _nameless_file()
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_APPEND)  # several processes write at once
         self.attach()
 
     def attach(self) -> None:
@@ -91,7 +101,7 @@ class Input:
         self._text = io.TextIOWrapper(self._buffer, "utf-8")
 
     def open(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = _nameless_file()
         self.supply("")
 
     def supply(self, text: str) -> None:

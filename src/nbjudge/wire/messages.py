@@ -47,6 +47,11 @@ class Ready(Message, frozen=True):
 class Begin(Message, frozen=True):
     seed: int
     student_files: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()  # for the judge: what the instructor's cells import
+
+
+class Renew(Message, frozen=True):
+    """Make the judge as new. It replies with a problem if it cannot."""
 
 
 class Run(Message, frozen=True):
@@ -123,7 +128,7 @@ class Ran(Message, frozen=True):
     raw_stderr: bool = False  # something wrote to descriptor 2, past Python
 
 
-Request = Begin | Run | Keep | Fetch | Call | Returned | Abort
+Request = Begin | Renew | Run | Keep | Fetch | Call | Returned | Abort
 Reply = Ready | Ran | Values | Call | Returned
 WARM = Decoder(Warm)
 READY = Decoder(Ready)
