@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from courses import run, write
+from courses import ENVIRONMENT, Course, cell, notebook, outcomes, run, write
 
 CONFINE = """
 import os, sys
@@ -52,3 +52,21 @@ def test_a_course_inside_an_open_folder_stays_closed(gets_through):
     assert gets_through(1, "open('open/data'); open('open/a/data'); open('scratch/own', 'w')")
     assert not gets_through(1, "open('open/a/course/solution')")
     assert gets_through("free", "open('open/a/course/solution')")
+
+
+def test_on_an_older_kernel_a_submission_signals_its_own_processes_and_no_others(tmp_path):
+    write(
+        tmp_path / "old/sitecustomize.py", "import py_landlock as p; p.get_abi_version = lambda: 4"
+    )
+    own = "import os, subprocess\nchild = subprocess.Popen(['sleep', '9'])\nchild.terminate()\n"
+    source = notebook(
+        cell(own + "assert child.wait(5) == -15", "own", "test", 1),
+        cell("assert subprocess.call('kill -0 $$', shell=True, stderr=-3)", "old", "test", 1),
+        cell("os.kill(os.getppid(), 0)\nassert False", "other", "test", 1),
+    )
+    course = Course(tmp_path / "course", "ps")
+    course.author(source)
+    course.submit("student", source)
+    course.grade(env=ENVIRONMENT | {"PYTHONPATH": str(tmp_path / "old")})
+    assert course.grades() == {"student": {"own": 1, "old": 1, "other": 0}}
+    assert outcomes(course.results()["student"])["other"]["error"] == "PermissionError"

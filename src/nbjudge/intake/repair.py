@@ -145,13 +145,16 @@ class _Repair:
         def titles(slots: list[int]) -> str:
             return ", ".join(self._slots[slot].name for slot in slots)
 
-        if unnamed := [
-            slot for slot in named if slot in self._kept and not self._cells[self._kept[slot]].name
-        ]:
-            text = note(
-                "Cells {cells} had lost their metadata, and were found.", cells=titles(unnamed)
+        kept = [slot for slot in named if slot in self._kept]
+        unnamed = [slot for slot in kept if not self._cells[self._kept[slot]].name]
+        if unnamed and unnamed == kept:
+            self._notes.append(note("The cells had lost their metadata, and were found."))
+        elif unnamed:
+            self._notes.append(
+                note(
+                    "Cells {cells} had lost their metadata, and were found.", cells=titles(unnamed)
+                )
             )
-            self._notes.append(text)
         missing = [slot for slot in named if slot not in self._kept]
         by_hand = [
             slot

@@ -19,6 +19,7 @@ from nbjudge.runner import warmup
 from nbjudge.runner.session import Session
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.sandbox.scratch import empty
+from nbjudge.sandbox.signals import SignalRelay
 from nbjudge.wire.channel import Broken, Channel
 from nbjudge.wire.launch import connect, when_orphaned
 from nbjudge.wire.messages import WARM, Ready, Warm
@@ -85,13 +86,17 @@ def _serve_forks(control: Channel, warm: Warm, session: Session) -> None:
             if not sockets:
                 status, child = _end(child), 0
                 control.send(status)
-            elif child := os.fork():
-                os.close(sockets[0])
-            else:
+                continue
+            relay = None if confinement.scoped_signals else SignalRelay()
+            if not (child := os.fork()):
                 control.link.close()
-                _be_child(
-                    Channel(socket.socket(fileno=sockets[0])), confinement.enter, warm, session
-                )
+                if relay:
+                    relay.use()
+                channel = Channel(socket.socket(fileno=sockets[0]))
+                _be_child(channel, confinement.enter, warm, session)
+            os.close(sockets[0])
+            if relay:
+                relay.serve(child, control.link)
     except ConnectionError:
         pass
     finally:

@@ -41,8 +41,9 @@ class Confinement:
 
     def __init__(self, policy: Policy, limits: Limits, abi: int | None = None) -> None:
         abi = abi or get_abi_version()
+        self.scoped_signals = abi >= SCOPES_ABI
         self._files = FileRules(policy, abi)
-        self._filter = compile_filter(network=policy.network, scoped_signals=abi >= SCOPES_ABI)
+        self._filter = compile_filter(network=policy.network, scoped_signals=self.scoped_signals)
         self._program = _Program(len(self._filter) // BPF_INSTRUCTION, self._filter)
         wanted = {
             # Not RLIMIT_AS: threads and large libraries reserve addresses that they never use.
