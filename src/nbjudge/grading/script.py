@@ -138,7 +138,10 @@ class Paper:
         """Whether anything but the stub's own lines gives the test something to judge."""
         authors = [step for step in self.authors(test) if not above or step.index < test.index]
         if not test.wanted:
-            return bool(authors) or any(step.cell is None for step in self.steps)
+            has_no_answer_cell = test.cell is not None and test.cell.task == test.cell.name
+            return (
+                has_no_answer_cell or bool(authors) or any(step.cell is None for step in self.steps)
+            )
         for step in authors:
             if not syntax.parse(step.code):
                 return True

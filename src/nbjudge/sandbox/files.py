@@ -44,8 +44,8 @@ def python_folders() -> set[str]:
     """The installation, part by part: a whole prefix, or all of sys.path, may hold a course."""
     folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "include")}
     folders.update(site.getsitepackages())
-    if site.ENABLE_USER_SITE:
-        folders.add(site.getusersitepackages())
+    # The user's own packages, and those that a .pth file or PYTHONPATH brings in.
+    folders.update(path for path in sys.path if path.endswith(("site-packages", "dist-packages")))
     for prefix in {sys.prefix, sys.base_prefix}:
         parts = ("bin", "lib", "lib64", "share", "ssl", "pyvenv.cfg")
         folders.update(os.path.join(prefix, part) for part in parts)
