@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from nbjudge.cli.terminal import AssignmentName
+from nbjudge.cli.terminal import AssignmentName, plain
 
 
 def grade(
@@ -14,6 +14,12 @@ def grade(
             metavar="[ZIP_OR_FOLDER]", help="Submissions to copy into submitted/ first."
         ),
     ] = None,
+    roster: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A class list, Moodle worksheet or Canvas gradebook: CSV or XLSX."
+        ),
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, help="Workers. [default: one per core]")
     ] = None,
@@ -21,6 +27,9 @@ def grade(
     unconfined: Annotated[
         bool, typer.Option("--unconfined", help="Run students' code with all your rights.")
     ] = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
     """Grade what is new or changed in submitted/."""
     from contextlib import closing
@@ -32,7 +41,7 @@ def grade(
     from nbjudge.course.batch import Batch
     from nbjudge.course.database import locked
     from nbjudge.course.settings import Course
-    from nbjudge.grading.pool import Pool
+    from nbjudge.grading.pool import Graders, Pool
     from nbjudge.model import CannotRun
 
     course = Course.here()
@@ -41,19 +50,31 @@ def grade(
     with locked(course):
         plan = plans.load(course, assignment)
         plan = replace(plan, confined=plan.confined and not unconfined)
-        concerns = arrivals.take_in(course, plan, download).concerns
+        said = arrivals.take_in(course, plan, download, roster)
+        for line in said.notes:
+            typer.echo(plain(line))
         students = [
             s for s in layout.students(layout.submitted, assignment) if s not in course.excluded
         ]
-        if not students:
+        if not students and not roster:
+            advice = f"Name a folder or zip: nbjudge grade {assignment} PATH"
             raise CannotRun(
                 f"Nothing is handed in for {assignment} in {layout.root / layout.submitted}. "
-                f"Name a folder or zip: nbjudge grade {assignment} PATH"
+                + plain(" ".join(said.concerns[:3]) or advice)
             )
-        with closing(Pool(plan, jobs)) as graders, summary.progress(len(students)) as advance:
+        graders: Graders
+        if cluster:
+            from nbjudge.grading.cluster import Cluster
+
+            graders = Cluster(plan, cluster)
+        else:
+            graders = Pool(plan, jobs)
+        with closing(graders), summary.progress(len(students)) as advance:
             batch = Batch(course, plan, graders, force)
             batch.run(students, advance)
         marks = standings.load(course, plan, verify=False)
+        late = arrivals.late_by_unknown_time(course, assignment, marks)
+    concerns = said.concerns + [f"{student}: {arrivals.LATE}" for student in sorted(late)]
     if edits := plans.unreleased_edits(course, plan):
         concerns.append(
             f"The source has changes that are not applied ({', '.join(edits)}): "

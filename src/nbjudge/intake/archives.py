@@ -86,7 +86,7 @@ def _file(path: Path, parts: tuple[str, ...], about: os.stat_result) -> Member:
         "/".join(parts),
         parts,
         about.st_size,
-        partial(path.open, "rb"),
+        lambda: path.open("rb"),
         "" if stat.S_ISREG(about.st_mode) else refusal,
         executable=bool(about.st_mode & stat.S_IXUSR),
     )

@@ -22,6 +22,7 @@ STAMP = "timestamp.txt"
 # Both lie in submitted/, to be on its file system. The dot hides them from nbgrader and from us.
 DRAFT, READY = ".nbjudge-draft", ".nbjudge-ready"
 LATEST = "latest"
+CHUNK = 1 << 18
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -198,8 +199,11 @@ def _is_older(
 
 
 def _digest(member: Member) -> bytes:
+    digest = hashlib.sha256()
     with member.open() as stream:
-        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+        while chunk := stream.read(CHUNK):
+            digest.update(chunk)
+    return digest.digest()
 
 
 def _copy(member: Member, target: Path) -> bytes:
@@ -207,7 +211,7 @@ def _copy(member: Member, target: Path) -> bytes:
     digest = hashlib.sha256()
     with member.open() as source, target.open("xb") as copy:
         try:
-            while chunk := source.read(1 << 20):
+            while chunk := source.read(CHUNK):
                 digest.update(chunk)
                 copy.write(chunk)
         except BaseException:

@@ -256,7 +256,8 @@ def _named(files: Files) -> dict[str, Member]:
     """A zip may hold one name twice. Both files are kept."""
     named: dict[str, Member] = {}
     for parts, member in files:
-        path = PurePosixPath(*parts)
+        # With a platform's prefix cut off, what is left of a name may be "..".
+        path = PurePosixPath(*(part if part.strip(".") else "_" for part in parts))
         while str(path) in named:
             path = path.with_name(f"{path.stem} ({len(named) + 1}){path.suffix}")
         named[str(path)] = member

@@ -38,7 +38,8 @@ class Claim(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return self.full_name or self.email.partition("@")[0] or self.key
+        address = self.email.partition("@")[0] if self.platform == ROW else ""
+        return self.full_name or address or self.key
 
 
 def safe_id(text: str) -> str:

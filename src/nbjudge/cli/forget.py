@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from nbjudge.cli.terminal import confirmed, plain
+
+
+def forget(
+    students: Annotated[list[str], typer.Argument(metavar="STUDENT...", help="Their ids.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Remove students, with their work, marks and feedback in every assignment."""
+    import difflib
+    import unicodedata
+
+    from nbjudge.course import records
+    from nbjudge.course.database import locked
+    from nbjudge.course.settings import Course
+    from nbjudge.intake import attempts
+    from nbjudge.model import CannotRun
+
+    course = Course.here()
+    if not course.source_assignments():
+        raise CannotRun("There is no course here. Run nbjudge in the course's folder.")
+    with locked(course):
+        attempts.finish(course.layout)  # or a download that a kill cut short would bring them back
+        known = records.everyone(course)
+        ids = sorted({id if id in known else unicodedata.normalize("NFC", id) for id in students})
+        for id in ids:
+            if id not in known:
+                near = "".join(f" Is it {n!r}?" for n in difflib.get_close_matches(id, known, 1))
+                raise CannotRun(f"There is no student {id!r}, so no one was removed.{near}")
+        question = f"Remove {', '.join(ids)}, with all their work and marks, for good?"
+        if not (yes or confirmed(plain(question))):
+            raise CannotRun("No one was removed.")
+        records.forget(course, ids)
+    typer.echo(plain(f"Removed {', '.join(ids)}."))
+    typer.echo(
+        "They remain in downloads, the exchange, and any reports, exports and gradebook backups "
+        "made before now. Grading a download that holds their work brings them back."
+    )

@@ -1,0 +1,96 @@
+"""The table of marks, as CSV, XLSX or JSON."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import msgspec
+
+from nbjudge.model import Assignment, Standing, Status
+
+Value = str | float | datetime | None
+FIRST = ("student", "status", "score", "bonus")
+LAST = ("name", "email", "group", "penalty", "handed_in", "notes")
+UNKNOWN = "unknown"
+_WIDEST = 45
+_LONGEST_CELL = 32767  # Excel's limit
+
+
+def table(
+    assignment: Assignment, standings: Iterable[Standing], remarks: Mapping[str, str]
+) -> list[list[Value]]:
+    """The headings, then a row for each student. `remarks` are added to their notes."""
+    labels = [task.label for task in assignment.tasks]
+    titles = [f"task {label}" if label in FIRST + LAST else label for label in labels]
+    rows: list[list[Value]] = [[*FIRST, *titles, *LAST]]
+    for standing in standings:
+        student, absent = standing.student, standing.status is Status.NOT_SUBMITTED
+        rows.append(
+            [
+                *(student.id, standing.status.value, standing.score, standing.bonus),
+                *(standing.tasks.get(label) for label in labels),
+                *(student.name, student.email, student.group),
+                None if standing.score is None else standing.penalty,
+                None if absent else standing.handed_in or UNKNOWN,
+                " ".join([*map(str, standing.concerns), remarks.get(student.id, "")]).strip(),
+            ]
+        )
+    return rows
+
+
+def number(value: float) -> str:
+    return f"{value + 0:.6f}".rstrip("0").rstrip(".")
+
+
+def as_text(text: str) -> str:
+    """With a quote in front if a spreadsheet would run it. A lone dash is only a dash."""
+    return f"'{text}" if re.match(r"\s*[-+=@]\s*\S", text) else text
+
+
+def write_csv(rows: Iterable[Iterable[str]], separator: str = ",", bom: bool = True) -> bytes:
+    """Excel takes a file for UTF-8 only if it starts with the byte-order mark."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    return text.getvalue().encode("utf-8-sig" if bom else "utf-8", "replace")
+
+
+def to_csv(rows: list[list[Value]], semicolon: bool = False) -> bytes:
+    def text(value: Value) -> str:
+        if isinstance(value, str):
+            return as_text(value)
+        if isinstance(value, datetime):
+            return value.isoformat(" ", "seconds")
+        return "" if value is None else number(value).replace(".", "," if semicolon else ".")
+
+    return write_csv((map(text, row) for row in rows), ";" if semicolon else ",")
+
+
+def to_json(rows: list[list[Value]]) -> bytes:
+    records = [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+    return msgspec.json.format(msgspec.json.encode(records), indent=1) + b"\n"
+
+
+def to_xlsx(rows: list[list[Value]]) -> bytes:
+    import xlsxwriter
+
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True, "remove_timezone": True}) as book:
+        sheet = book.add_worksheet("marks")
+        bold = book.add_format({"bold": True})
+        clock = book.add_format({"num_format": "yyyy-mm-dd hh:mm", "align": "left"})
+        for y, row in enumerate(rows):
+            for x, value in enumerate(row):
+                if isinstance(value, datetime):
+                    sheet.write_datetime(y, x, value, clock)
+                elif isinstance(value, float | int):
+                    sheet.write_number(y, x, value)
+                elif value:  # write() would make a formula of a name that starts with =
+                    sheet.write_string(y, x, value[:_LONGEST_CELL], None if y else bold)
+        for x, column in enumerate(zip(*rows, strict=True)):
+            longest = max(len(str(value or "")) for value in column)
+            sheet.set_column(x, x, min(longest + 4, _WIDEST))
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, len(rows) - 1, len(rows[0]) - 1)
+    return content.getvalue()
