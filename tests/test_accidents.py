@@ -12,6 +12,7 @@ from courses import (
     RELEASED,
     ROOT,
     Course,
+    answered,
     cell,
     find,
     index_of,
@@ -269,3 +270,16 @@ def test_code_that_a_stub_gives_runs_even_if_a_scratch_cell_used_its_names(tmp_p
     course.submit("student", source | {"cells": [cell("total = step = 9"), *source["cells"]]})
     course.grade()
     assert course.grades() == {"student": {"total_test": 1}}
+
+
+def test_a_picture_in_a_written_answer_survives_sanitising(tmp_path):
+    course = Course(tmp_path, "ps")
+    source = notebook(cell("So.", "essay", "manual", 1, kind="markdown"))
+    course.author(source)
+    course.submit("student", answered(source, essay="![graph](graph.png) <script>go()</script>"))
+    course.submit("student", b"\x89PNG", "graph.png")
+    course.grade(expect=1)
+    shown = text(find(course.read("autograded", "student"), "essay"))
+    assert 'src="graph.png"' in shown
+    assert "script" not in shown
+    assert course.path("autograded", "student", "graph.png").exists()

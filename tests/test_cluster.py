@@ -3,11 +3,10 @@
 import contextlib
 import json
 import subprocess
-import time
 
-import psutil
 import pytest
 from courses import BIN, ENVIRONMENT, Course, answered, cell, notebook, write
+from processes import family_with_sleep, wait_for
 
 SOURCE = notebook(
     cell("import time\nimport numpy as np", "setup", "locked"),
@@ -15,14 +14,6 @@ SOURCE = notebook(
     cell("assert x % 2 == 0", "x_test", "test", 1),
     isolated=True,
 )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 @contextlib.contextmanager
@@ -69,14 +60,8 @@ def test_a_worker_killed_in_mid_run_loses_no_result(course, scheduler, tmp_path)
         worker(tmp_path, scheduler),
         subprocess.Popen(command, cwd=course.root, stdout=subprocess.DEVNULL) as grader,
     ):
-
-        def is_grading():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                family = psutil.Process(doomed.pid).children(recursive=True)
-                return any(member.name() == "sleep" for member in family)
-
         try:
-            wait_for(is_grading)
+            wait_for(lambda: family_with_sleep(doomed.pid))
             doomed.kill()
             assert grader.wait(120) == 0
         finally:
@@ -85,17 +70,16 @@ def test_a_worker_killed_in_mid_run_loses_no_result(course, scheduler, tmp_path)
     assert course.grades() == expected | {"snoop": {"x_test": 0}}
 
 
-def test_a_worker_whose_packages_differ_refuses(course, scheduler, tmp_path):
-    write(tmp_path / "old/numpy-1.0.dist-info/METADATA", "Name: numpy\nVersion: 1.0\n")
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("numpy-1.0.dist-info/METADATA", "Name: numpy\nVersion: 1.0\n", "numpy is 1.0, not"),
+        ("pyseccomp.py", "raise RuntimeError('Unable to find libseccomp')", "cannot confine"),
+    ],
+)
+def test_an_unfit_worker_refuses(course, scheduler, tmp_path, file, content, cause):
+    write(tmp_path / "packages" / file, content)
     course.submit("student", SOURCE)
-    with worker(tmp_path, scheduler, PYTHONPATH=str(tmp_path / "old")):
-        assert "numpy is 1.0, not" in course.grade("--cluster", scheduler, expect=2).stderr
-    assert course.grades() == {}
-
-
-def test_a_worker_that_cannot_confine_refuses(course, scheduler, tmp_path):
-    write(tmp_path / "broken/pyseccomp.py", "raise RuntimeError('Unable to find libseccomp')")
-    course.submit("student", SOURCE)
-    with worker(tmp_path, scheduler, PYTHONPATH=str(tmp_path / "broken")):
-        assert "cannot confine" in course.grade("--cluster", scheduler, expect=2).stderr
+    with worker(tmp_path, scheduler, PYTHONPATH=str(tmp_path / "packages")):
+        assert cause in course.grade("--cluster", scheduler, expect=2).stderr
     assert course.grades() == {}

@@ -10,7 +10,8 @@ import time
 import psutil
 import pytest
 from conv_answers import LOSE_MARKS
-from courses import BIN, ENVIRONMENT, Course, answered, cell, notebook, run, solved
+from courses import BIN, ENVIRONMENT, Course, answered, cell, notebook, run, solved, write
+from processes import family_with_sleep, is_gone, wait_for
 
 KILLS = int(os.environ.get("NBJUDGE_KILLS", 3))
 ANSWER = cell("### BEGIN SOLUTION\nx = 6\n### END SOLUTION", "x", "answer")
@@ -28,14 +29,6 @@ def start(course, *options, temporary):
         stdout=subprocess.DEVNULL,
         start_new_session=True,
     )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
 
 
 def state(course):
@@ -79,23 +72,13 @@ def test_a_second_run_names_the_first_and_nothing_outlives_a_killed_one(course, 
     (temporary := tmp_path / "temporary").mkdir()
     grader = start(course, temporary=temporary)
 
-    def family():
-        members = psutil.Process(grader.pid).children(recursive=True)
-        return members if any(member.name() == "sleep" for member in members) else None
-
     try:
-        descendants = wait_for(family)
+        descendants = wait_for(lambda: family_with_sleep(grader.pid))
         refusal = course.grade(expect=2).stderr
     finally:
         grader.kill()
         grader.wait()
     assert f"`nbjudge grade ps` (process {grader.pid}" in refusal
-
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
 
     assert wait_for(lambda: all(map(is_gone, descendants)))
     assert list(temporary.iterdir()) == []
@@ -107,8 +90,7 @@ def test_a_lost_worker_loses_no_result(course, tmp_path):
 
     def worker():
         workers = psutil.Process(grader.pid).children()
-        busy = (w for w in workers if any(p.name() == "sleep" for p in w.children(recursive=True)))
-        return next(busy, None)
+        return next((w for w in workers if family_with_sleep(w.pid)), None)
 
     wait_for(worker).kill()
     grader.wait()
@@ -201,3 +183,13 @@ def test_a_flag_stays_until_a_grader_clears_it_in_the_formgrader(course):
     assert course.query("SELECT flagged FROM submitted_notebook") == [(1,)]
     course.query("UPDATE submitted_notebook SET flagged = 0")
     assert "other answers are in" in course.grade().stdout
+
+
+def test_work_in_the_wrong_place_is_named_and_does_not_stop_the_rest(course):
+    course.submit("fine", work(4, "YOUR ANSWER HERE"))
+    course.submit(os.fsdecode("Иван".encode("cp866")), work(4))
+    write(course.root / "submitted/shallow/tasks.ipynb", work(4))
+    concerns = course.grade(expect=1).stdout.partition("Needs a person")[2]
+    assert "not UTF-8" in concerns
+    assert "shallow/tasks.ipynb is not in a folder" in concerns
+    assert list(course.grades()) == ["fine"]

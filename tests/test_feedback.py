@@ -72,7 +72,7 @@ def pages_of(course):
 def course(tmp_path_factory):
     """The notebooks run in the order of their names: apart, plain, then."""
     course = Course(tmp_path_factory.mktemp("feedback"), "quiz", CONFIG)
-    for name, isolated in (("apart", True), ("plain", False), ("then", True)):
+    for name, isolated in (("apart", True), ("plain", False), ("then", False)):
         course.author(quiz(isolated), f"{name}.ipynb")
     course.author(notebook(cell("print('a lesson')")), "lesson.ipynb")
     course.nbjudge("release", "quiz")
@@ -146,7 +146,7 @@ def test_outputs_show_until_the_code_could_have_met_a_hidden_test(written, name,
 
 
 def test_a_file_carries_a_hidden_input_into_the_next_notebook(course):
-    """Which is why that notebook's outputs are withheld, although it is isolated."""
+    """Which is why that notebook's outputs are all withheld."""
     cells = course.read("autograded", "saves", "then.ipynb")["cells"]
     assert SECRET in json.dumps([c["outputs"] for c in cells if "'af'" in c["source"]])
 

@@ -114,7 +114,7 @@ def test_the_autograde_button_gives_the_same_marks(course, visit):
     assert course.grades() == marks
 
 
-def test_what_is_entered_by_hand_reaches_the_feedback_and_the_mark_the_export(course, visit):
+def test_what_is_entered_by_hand_reaches_the_feedback_and_the_export(course, visit):
     page = open_notebook(course, visit)
     for field, value in (("input#edge_values", "1.5"), ("#edge-comment", COMMENT)):
         with page.expect_response(lambda response: response.request.method == "PUT"):
@@ -130,3 +130,4 @@ def test_what_is_entered_by_hand_reaches_the_feedback_and_the_mark_the_export(co
     course.nbjudge("export", "conv", "-o", "marks.json")
     [row] = json.loads((course.root / "marks.json").read_bytes())
     assert (row["score"], row["edge"]) == (8.5, 1.5)
+    assert row["comments"] == f"edge: {COMMENT}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import nbgrader
 import pytest
-from courses import BIN, ENVIRONMENT, Course, answered, cell, inserted, notebook, write
+from courses import BIN, ENVIRONMENT, Course, answered, cell, find, inserted, notebook, write
 
 INSTALLED = Path(nbgrader.__file__).parent
 FILES = INSTALLED / "tests/apps/files"
@@ -156,6 +156,13 @@ LIKE_IPYKERNEL = {
     "input": "input()",
     "logging": "import logging\nlogging.warning('the test complains')",
     "ignored_stderr": "import sys\nprint('harmless', file=sys.stderr)",
+    "own_file": "import json\nassert json.load(open('b.ipynb'))['cells']",
+    "interactive_plot": "%matplotlib notebook\nplt.figure();",
+    "widgets": (
+        "import ipywidgets\nfrom tqdm.auto import tqdm\n"
+        "ipywidgets.interact(square, x=2)\nassert sum(tqdm([1, 2])) == 3"
+    ),
+    "shown_total": "import numpy as np\nnp.arange(9).sum()",
     "earlier_notebook": "assert open('left.txt').read() == 'by a'",
 }
 SETTINGS = """
@@ -222,10 +229,11 @@ def test_a_customised_course_whose_notebooks_lean_on_ipykernel(customised):
 
 def test_plots_and_tables_reach_the_executed_notebook(customised):
     def shown(course):
+        document = course.read("marked", "late", "b.ipynb")
         outputs = [
-            o for c in course.read("marked", "late", "b.ipynb")["cells"] for o in c["outputs"]
+            o for name in ("display", "plot", "table") for o in find(document, name)["outputs"]
         ]
-        return [(o["output_type"], sorted(o["data"])) for o in outputs if "data" in o]
+        return [(o["output_type"], sorted(o["data"])) for o in outputs]
 
     stock, ours = customised
     assert ("display_data", ["image/png", "text/plain"]) in shown(ours)

@@ -63,6 +63,16 @@ def test_moodles_worksheet_comes_back_with_marks_and_nothing_else_changed(russia
     assert [[r[0], *r[2:5], *r[6:]] for r in rows] == [[r[0], *r[2:5], *r[6:]] for r in WORKSHEET]
 
 
+def test_a_graders_comment_goes_into_moodles_empty_feedback_cell(russian):
+    russian.comment("Иван Иванов (11)", "edge", "a < b")
+    sheet(russian.root / "blank.csv", MOODLE_RU, [[*row[:-1], ""] for row in WORKSHEET])
+    export(russian, "out.csv", "--fill", "blank.csv")
+    assert [row[-1] for row in cells(russian.root / "out.csv")[1:3]] == [
+        "<p>edge: a &lt; b</p>",
+        "",
+    ]
+
+
 def test_another_assignments_worksheet_is_refused(russian):
     worksheet(russian.root / "other.csv", (91, "Иван Иванов", "11@example.org", "-"))
     assert "another assignment" in export(russian, "no.csv", "--fill", "other.csv", expect=2).text

@@ -32,7 +32,7 @@ def read(path):
 def fill(path, points, column="", scale=False):
     found, said = rosters.open_sheet(path, Remarks()), Remarks()
     marks = {index: ("s", p) for index, p in zip(rosters.claims(found), points, strict=True)}
-    return Worksheet(found, CONV, column, scale).filled(marks, said), said
+    return Worksheet(found, CONV, column, scale).filled(marks, {}, said), said
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1251", "utf-16"])

@@ -39,7 +39,14 @@ def _matches(template: Path) -> list[str]:
     parts = str(template).split("\0")
     pattern = re.compile("(.*)".join(map(re.escape, parts)), re.DOTALL)
     folders = filter(os.path.isdir, glob.iglob("*".join(map(glob.escape, parts))))
-    return sorted(match[1] for match in map(pattern.fullmatch, folders) if match)
+    return sorted(
+        match[1] for match in map(pattern.fullmatch, folders) if match and is_text(match[1])
+    )
+
+
+def is_text(name: str) -> bool:
+    """A file name in another encoding arrives with surrogates, which no gradebook can hold."""
+    return not re.search("[\ud800-\udfff]", name)
 
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:

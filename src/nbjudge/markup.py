@@ -19,28 +19,30 @@ def is_picture(mime: str, data: object) -> bool:
     return mime in PICTURES and isinstance(data, str) and bool(_BASE64.fullmatch(data))
 
 
-def _attribute(tag: str, name: str, value: str) -> str | None:
-    # A remote picture would tell its host who opened the page, and would not show offline.
-    if name == "src":
-        return value if value.startswith("data:image/") else None
-    if name == "href":
-        return value if value.startswith(("http://", "https://", "#")) else None
-    return value
-
-
 @cache
-def _cleaner() -> nh3.Cleaner:
+def _cleaner(linked: bool) -> nh3.Cleaner:
+    def attribute(tag: str, name: str, value: str) -> str | None:
+        if name == "src":
+            return value if linked or value.startswith("data:image/") else None
+        if name == "href":
+            return value if value.startswith(("http://", "https://", "#")) else None
+        return value
+
     return nh3.Cleaner(
         attributes={**nh3.ALLOWED_ATTRIBUTES, "*": {"style", "title"}},
-        attribute_filter=_attribute,
+        attribute_filter=attribute,
         filter_style_properties=_STYLES,
         url_schemes={"http", "https", "data"},
     )
 
 
-def clean_html(html: str) -> str:
-    """No script, form, frame, remote picture or style that could cover the page."""
-    return _cleaner().clean(html)
+def clean_html(html: str, *, linked: bool = False) -> str:
+    """No script, form, frame, or style that could cover the page.
+
+    A `linked` picture lies in a file or on the web. A grader has to see it, since it may be the
+    answer, but a page that must stand alone cannot show it.
+    """
+    return _cleaner(linked).clean(html)
 
 
 @cache
@@ -51,9 +53,11 @@ def _markdown() -> Any:
     return mistune.create_markdown(renderer=renderer, plugins=["table", "strikethrough", "math"])
 
 
-def render_markdown(text: str, attachments: Mapping[str, Mapping[str, str]] | None = None) -> str:
+def render_markdown(
+    text: str, attachments: Mapping[str, Mapping[str, str]] | None = None, *, linked: bool = False
+) -> str:
     html = str(_markdown()(text))
     for name, bundle in (attachments or {}).items():
         for mime, data in bundle.items():
             html = html.replace(f'"attachment:{name}"', f'"data:{mime};base64,{data}"', 1)
-    return clean_html(html)
+    return clean_html(html, linked=linked)

@@ -273,6 +273,7 @@ class Standing(Struct, frozen=True):
     result: Result = Result()  # with the repairs, or the cause of "not graded"
     handed_in: datetime | None = None  # in the course's zone; None: unknown
     due: datetime | None = None  # with the student's extension
+    penalty_unknown: bool = False  # the platform calls the work late, but gives no time
 
     @property
     def notes(self) -> list[Note]:
@@ -283,6 +284,14 @@ class Standing(Struct, frozen=True):
         """Whatever a person must look at."""
         found = [self.result.problem] if self.result.problem else []
         found += [item for item in self.notes if item.flag]
+        if self.penalty_unknown:
+            found.append(
+                note(
+                    "Canvas marks the work as late, but not by how much, so no penalty is taken "
+                    "yet. Give the time in a roster's `handed_in` column, or excuse them with "
+                    "`nbjudge extend`."
+                )
+            )
         if waiting := [mark.cell for mark in self.marks if mark.needs_manual]:
             found.append(note("To be marked by hand: {cells}.", cells=", ".join(waiting)))
         return found

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 LONGEST = 200_000  # characters; a longer cell is data, and its tree would cost gigabytes
@@ -101,6 +101,15 @@ def imports(source: str) -> list[str]:
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             found += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     return found
+
+
+def libraries(sources: Iterable[str]) -> tuple[str, ...]:
+    """All that these cells load, each once, with what `%matplotlib` does."""
+    found: list[str] = []
+    for source in sources:
+        found += imports(source)
+        found += ["matplotlib.pyplot"] if "%matplotlib" in source or "%pylab" in source else []
+    return tuple(dict.fromkeys(found))
 
 
 @lru_cache(maxsize=1024)

@@ -73,8 +73,7 @@ def grade(
             batch = Batch(course, plan, graders, force)
             batch.run(students, advance)
         marks = standings.load(course, plan, verify=False)
-        late = arrivals.late_by_unknown_time(course, assignment, marks)
-    concerns = said.concerns + [f"{student}: {arrivals.LATE}" for student in sorted(late)]
+    concerns = said.concerns + arrivals.misplaced(layout, assignment)
     if edits := plans.unreleased_edits(course, plan):
         concerns.append(
             f"The source has changes that are not applied ({', '.join(edits)}): "

@@ -1,8 +1,10 @@
 """Takes a download and a roster into submitted/ and the gradebook."""
 
 import contextlib
+import glob
+import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -13,18 +15,14 @@ from nbgrader.utils import parse_utc
 from nbjudge.course import deadlines, people, records, register
 from nbjudge.course.database import ARRIVAL, SUBMISSION, put, transaction, update
 from nbjudge.course.settings import Course
+from nbjudge.disk import Layout, is_text
 from nbjudge.intake import archives, attempts, rosters
 from nbjudge.intake.attempts import Arrival
 from nbjudge.intake.downloads import Parcel, Sorter
 from nbjudge.intake.identity import MOODLE, ROW, Claim, Matcher
 from nbjudge.intake.remarks import Remarks
 from nbjudge.intake.rosters import Row
-from nbjudge.model import CannotRun, Plan, Standing, Status
-
-LATE = (
-    "Canvas marks the work as late, but not by how much, so no penalty is taken yet. Give the "
-    "time in a roster's `handed_in` column, or excuse them with `nbjudge extend`."
-)
+from nbjudge.model import CannotRun, Plan
 
 
 def take_in(course: Course, plan: Plan, download: Path | None, roster: Path | None) -> Remarks:
@@ -179,21 +177,14 @@ def _arrivals(connection: sql.Connection, assignment: str) -> dict[str, Arrival]
     return {row.student: Arrival(row.platform, row.order, row.late) for row in rows}
 
 
-def late_by_unknown_time(
-    course: Course, assignment: str, standings: Sequence[Standing]
-) -> set[str]:
-    """Those whose penalty cannot be worked out, though the policy would give them one."""
-    if deadlines.LatePolicy(course).penalty("", 1, 365 * deadlines.DAY) in (None, 0):
-        return set()
-    with transaction(course) as connection:
-        arrivals = _arrivals(connection, assignment)
-        due, extended = deadlines.settle(connection, course, assignment)
-    return {
-        id
-        for standing in standings
-        if standing.status in (Status.GRADED, Status.NEEDS_MANUAL)
-        and arrivals.get(id := standing.student.id, Arrival()).late
-        and standing.handed_in is None
-        and due is not None
-        and extended.get(id, due) == due
-    }
+def misplaced(layout: Layout, assignment: str) -> list[str]:
+    """Work that someone has put into submitted/ by hand, where no grader would look."""
+    top = layout.root / layout.submitted
+    expected = (
+        layout.folder(layout.submitted, assignment, "student") == top / "student" / assignment
+    )
+    strays = [*top.glob("*.ipynb"), *top.glob("*/*.ipynb")] if expected else []
+    folders = glob.glob(os.fspath(layout.folder(layout.submitted, glob.escape(assignment), "*")))
+    found = [f"{path} is not in a folder STUDENT/{assignment}/" for path in sorted(strays)]
+    found += [f"{path!a} has a name that is not UTF-8" for path in folders if not is_text(path)]
+    return [f"{place}, so it is not graded." for place in found]

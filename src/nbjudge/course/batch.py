@@ -142,7 +142,11 @@ class Batch:
             return store.Record(student, "", graded.result, hand_in.time, marked)
         mode = int(str(self._course.autograde.permissions), 8)
         files = self._plan.files_for(submission.job)
-        contents = {f.path: f.content for f in files if f.path not in self._plan.unreleased}
+        contents = {
+            f.path: f.content
+            for f in files
+            if f.path not in self._plan.unreleased and not f.path.endswith(".ipynb")
+        }
         contents |= hand_in.contents.exchange
         contents |= {f"{name}.ipynb": content for name, content in graded.executed.items()}
         for name, content in contents.items():

@@ -4,7 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from nbjudge.course import arrivals, people, standings
+from nbjudge.course import people, standings
 from nbjudge.course.database import transaction
 from nbjudge.course.settings import Course
 from nbjudge.intake import rosters
@@ -25,8 +25,7 @@ class Marks:
         self._standings = standings.load(course, plan)
         if not self._standings:
             raise CannotRun(f"There are no students yet. Run `nbjudge grade {self._name} PATH`.")
-        self._late = arrivals.late_by_unknown_time(course, self._name, self._standings)
-        self.said = Remarks(concerns=[f"{id}: {arrivals.LATE}" for id in sorted(self._late)])
+        self.said = Remarks()
         self.reported = [  # the concerns that the class report lists too
             f"{s.student.id}: {'not graded. ' if s.result.problem else ''}{concern}"
             for s in sorted(self._standings, key=lambda s: s.status is not Status.NOT_GRADED)
@@ -35,8 +34,7 @@ class Marks:
 
     def table(self, suffix: str, semicolon: bool) -> tuple[bytes, str]:
         """Each kind of export comes with a few words on what it holds."""
-        extra = dict.fromkeys(self._late, arrivals.LATE)
-        rows = exports.table(self._plan.assignment, self._standings, extra)
+        rows = exports.table(self._plan.assignment, self._standings)
         if suffix == ".csv":
             content = exports.to_csv(rows, semicolon)
         else:
@@ -67,10 +65,11 @@ class Marks:
         points = {
             s.student.id: (s.score or 0) + (s.bonus or 0)
             for s in self._standings
-            if s.status is Status.GRADED and s.student.id not in self._late
+            if s.status is Status.GRADED and not s.penalty_unknown
         }
         marks = {i: (ids[c], points.get(ids[c])) for i, c in claims.items() if c in ids}
-        table = worksheet.filled(marks, self.said)
+        comments = {s.student.id: exports.comments(s) for s in self._standings}
+        table = worksheet.filled(marks, comments, self.said)
         for id in sorted(points.keys() - set(ids.values())):
             self.said.concerns.append(f"{id}: they have a mark, but no row in {path.name}.")
         # Canvas compares this first heading letter for letter, a byte-order mark included.

@@ -173,10 +173,7 @@ def _imports(
             if cell.type == "code":
                 code += [cell.source, written.get(notebook.name, {}).get(cell.name, "")]
     own = {PurePath(file.path).parts[0].partition(".")[0] for file in files}
-    modules = {module: None for text in code for module in syntax.imports(text)}
-    if any("%matplotlib" in text or "%pylab" in text for text in code):
-        modules["matplotlib.pyplot"] = None
-    return tuple(module for module in modules if module.partition(".")[0] not in own)
+    return tuple(m for m in syntax.libraries(code) if m.partition(".")[0] not in own)
 
 
 def _data_folders(course: Course, name: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nbjudge.course import batch, deadlines, people, plans, register, store
 from nbjudge.course.database import (
+    ARRIVAL,
     COMMENT,
     GRADE,
     RESULT,
@@ -71,6 +72,8 @@ class _Book:
         self._policy = deadlines.LatePolicy(course)
         name = plan.assignment.name
         self._due, self._extended = deadlines.settle(connection, course, name)
+        late = connection.execute(ARRIVAL.select().filter_by(assignment=name, late=True))
+        self._called_late = {row.student for row in late}
         self.penalties: dict[str, dict[str, Any]] = {}  # to be written back
 
         theirs = SUBMISSION.c.assignment_id == register.assignment_id(connection, name)
@@ -140,6 +143,9 @@ class _Book:
             marks=marks,
             comments=self._comments.get(id, {}),
             result=result,
+            penalty_unknown=id in self._called_late
+            and bool(due and due == self._due and not time)
+            and bool(self._policy.penalty(id, 1, 365 * deadlines.DAY)),
         )
 
     def _problem(self, id: str, stale: bool) -> Note | None:

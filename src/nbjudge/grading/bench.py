@@ -51,7 +51,7 @@ class Bench:
         self._runner = kind("nbjudge.runner", plan, plan.imports, public, folder)
         self._servers = [self._runner]
         if secret:
-            self._judge_imports = tuple(m for code in secret.values() for m in syntax.imports(code))
+            self._judge_imports = syntax.libraries(secret.values())
             imports = [module for module in plan.imports if module in self._judge_imports]
             self._servers.append(kind("nbjudge.judge", plan, imports, secret, folder))
             self._judge = Kernel(self._servers[-1], plan.limits, plan.files, Begin(0))
@@ -109,8 +109,8 @@ class Bench:
         if paper.script.notebook.isolated:
             files = [file for file in files if file.path not in plan.unreleased]
         with closing(Kernel(self._runner, plan.limits, files, Begin(job.seed, own))) as kernel:
-            kernel.keep_files = shared
             if not paper.script.notebook.isolated:
+                kernel.keep_files = shared
                 return Sitting(paper, plan, kernel, skip).run()
             # Another seed, or the student's generator would foretell the test's inputs.
             self._judge.renew(Begin(job.seed + 1, modules=self._judge_imports))

@@ -65,7 +65,7 @@ def _cell(notebook: Notebook, entry: Entry, index: int) -> dict[str, Any]:
         if entry.type == "raw":
             cell |= {"cell_type": "markdown", "source": f"<pre>{html.escape(entry.source)}</pre>"}
         elif _MAY_BE_ACTIVE.search(entry.source):
-            cell["source"] = _inert(markup.render_markdown(entry.source, attachments))
+            cell["source"] = _inert(markup.render_markdown(entry.source, attachments, linked=True))
     if attachments and entry.type != "code":
         cell["attachments"] = attachments
     return cell

@@ -42,9 +42,8 @@ def _own_outcome(test: Step, attempt: Attempt, paper: Paper) -> Outcome:
     if ran.complaint or (ran.raw_stderr and not test.wanted):
         cause = note("The test reported a problem on stderr.")
         return Outcome(Verdict.WRONG, 0, cause=cause, detail=ran.complaint)
-    if ran.value is None or ran.value == maximum:
-        return Outcome(Verdict.PASSED, maximum)
-    if ran.value > maximum:
+    points = ran.credit.points if ran.credit else maximum
+    if ran.credit and ran.credit.printed and points > maximum:
         raise Unscorable(
             note(
                 "Test {test} ended with a number above its {maximum} points. A test's final "
@@ -53,7 +52,9 @@ def _own_outcome(test: Step, attempt: Attempt, paper: Paper) -> Outcome:
                 maximum=f"{maximum:g}",
             )
         )
-    return Outcome(Verdict.WRONG, ran.value if ran.value > 0 else 0)
+    if points >= maximum:
+        return Outcome(Verdict.PASSED, maximum)
+    return Outcome(Verdict.WRONG, points if points > 0 else 0)
 
 
 def _failed(step: Step, attempt: Attempt, paper: Paper) -> Outcome:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from rapidfuzz.fuzz import ratio
 
@@ -100,17 +101,19 @@ class Matching:
                 del names[index]
 
     def _by_place(self) -> None:
-        """An answer is the only cell of its type between the two cells that were round it."""
+        """What stands between two matched cells is what stood between them in the release."""
         where = {slot: index for index, slot in self.slot_of.items()}
         where |= {-1: -1, len(self._slots): len(self._cells)}
-        for slot in self._free_slots():
-            if self._slots[slot].role is Role.ANSWER and {slot - 1, slot + 1} <= where.keys():
-                between = [
-                    index
-                    for index in range(where[slot - 1] + 1, where[slot + 1])
-                    if index not in self.slot_of
-                    and self._cells[index].type == self._slots[slot].type
-                    and self._cells[index].source.strip()
-                ]
-                if len(between) == 1:
-                    self.slot_of[between[0]] = slot
+        for above, below in pairwise(sorted(where)):
+            slots = range(above + 1, below)
+            types = [self._slots[slot].type for slot in slots]
+            between = [
+                index
+                for index in (range(where[above] + 1, where[below]) if slots else ())
+                if index not in self.slot_of
+                and self._cells[index].type in types
+                and self._cells[index].source.strip()
+            ]
+            editable = all(self._slots[slot].role in (Role.ANSWER, Role.OPEN) for slot in slots)
+            if editable and [self._cells[index].type for index in between] == types:
+                self.slot_of |= zip(between, slots, strict=True)

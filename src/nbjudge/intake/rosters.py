@@ -32,6 +32,7 @@ HEADINGS = {
     "grade": "grade оценка",
     "maximum": "maximumgrade максимальнаяоценка",
     "open": "gradecanbechanged оценкаможетбытьизменена",
+    "comments": "feedbackcomments отзывввидекомментария",
     "regraded": "lastmodifiedgrade последнееизменениеоценка",
 }
 _FIELDS = {

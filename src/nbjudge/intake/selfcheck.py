@@ -69,12 +69,8 @@ def check(path: Path) -> Checked:
 def _imports(notebook: Notebook, folder: Path) -> tuple[str, ...]:
     """The grader loads these beforehand, so they must not count towards a cell's time here."""
     code = [cell.source for cell in notebook.cells if cell.type == "code"]
-    modules = [module for source in code for module in syntax.imports(source)]
-    for helper in filter(Path.is_file, [folder / f"{module}.py" for module in modules]):
-        modules += syntax.imports(helper.read_text("utf-8", "replace"))
-    if any("%matplotlib" in source or "%pylab" in source for source in code):
-        modules.append("matplotlib.pyplot")
-    return tuple(dict.fromkeys(modules))
+    helpers = filter(Path.is_file, [folder / f"{module}.py" for module in syntax.libraries(code)])
+    return syntax.libraries([*code, *(helper.read_text("utf-8", "replace") for helper in helpers)])
 
 
 def _headings(notebook: Notebook, work: Work) -> dict[str, str]:

@@ -190,7 +190,13 @@ def _beside(
     """The student's other files, by their paths from the notebook."""
     given = {PurePosixPath(file.path) for file in plan.files}
     given_folders = {parent for path in given for parent in path.parents}
-    paths = {PurePosixPath(file.path): file for file in files if not is_notebook(file.path)}
+    # A test that runs in their process may read or `%run` a notebook, as it can under nbgrader.
+    assignment = plan.assignment
+    names = [*assignment.ungraded, *(notebook.name for notebook in assignment.notebooks)]
+    in_place = not all(notebook.isolated for notebook in assignment.notebooks)
+    readable = {folder / f"{name}.ipynb" for name in names if in_place}
+    paths = {PurePosixPath(file.path): file for file in files}
+    paths = {p: file for p, file in paths.items() if p in readable or not is_notebook(p.name)}
     kept = {p.relative_to(folder): file for p, file in paths.items() if p.is_relative_to(folder)}
     beside = []
     for path, file in kept.items():

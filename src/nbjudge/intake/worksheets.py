@@ -1,5 +1,6 @@
 """Writes marks into the teacher's own Moodle worksheet or Canvas gradebook."""
 
+import html
 import math
 import re
 from collections.abc import Mapping
@@ -30,7 +31,12 @@ class Worksheet:
         self.heading = sheet.headings[self._column]
         self.written = 0
 
-    def filled(self, marks: Mapping[int, tuple[str, float | None]], said: Remarks) -> Table:
+    def filled(
+        self,
+        marks: Mapping[int, tuple[str, float | None]],
+        comments: Mapping[str, list[str]],
+        said: Remarks,
+    ) -> Table:
         """`marks` has the student and their points, bonus included, by the index of their row."""
         sheet, width = self._sheet, len(self._sheet.headings)
         table = [(row + [""] * width)[:width] for row in sheet.table]
@@ -46,6 +52,11 @@ class Worksheet:
             else:
                 row[self._column] = self._mark(index, points)
                 self.written += 1
+                if (column := sheet.columns.get("comments")) and not row[column].strip():
+                    # Moodle takes this cell as HTML. What the teacher wrote there stays.
+                    row[column] = "".join(
+                        f"<p>{html.escape(c)}</p>" for c in comments.get(student, ())
+                    )
                 if old and _number(old) != _number(row[self._column]):
                     said.notes.append(f"{student}: {old} was replaced by {row[self._column]}.")
         # The platforms find a student by id, so guarding a name changes nothing for them.
@@ -53,8 +64,8 @@ class Worksheet:
             sheet.columns[f] for f in sheet.columns.keys() & {"student", "name", "last", "first"}
         ]
         for row in table[sheet.top + 1 :]:
-            for column in names:
-                row[column] = as_text(row[column])
+            for name in names:
+                row[name] = as_text(row[name])
         return [row for row in table[sheet.top :] if any(row)]
 
     def _is_locked(self, index: int) -> bool:

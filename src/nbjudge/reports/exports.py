@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
@@ -12,16 +12,19 @@ from nbjudge.model import Assignment, Standing, Status
 
 Value = str | float | datetime | None
 FIRST = ("student", "status", "score", "bonus")
-LAST = ("name", "email", "group", "penalty", "handed_in", "notes")
+LAST = ("name", "email", "group", "penalty", "handed_in", "comments", "notes")
 UNKNOWN = "unknown"
 _WIDEST = 45
 _LONGEST_CELL = 32767  # Excel's limit
 
 
-def table(
-    assignment: Assignment, standings: Iterable[Standing], remarks: Mapping[str, str]
-) -> list[list[Value]]:
-    """The headings, then a row for each student. `remarks` are added to their notes."""
+def comments(standing: Standing) -> list[str]:
+    """What graders have written in the formgrader."""
+    return [f"{cell}: {text}" for (_, cell), text in sorted(standing.comments.items())]
+
+
+def table(assignment: Assignment, standings: Iterable[Standing]) -> list[list[Value]]:
+    """The headings, then a row for each student."""
     labels = [task.label for task in assignment.tasks]
     titles = [f"task {label}" if label in FIRST + LAST else label for label in labels]
     rows: list[list[Value]] = [[*FIRST, *titles, *LAST]]
@@ -34,7 +37,8 @@ def table(
                 *(student.name, student.email, student.group),
                 None if standing.score is None else standing.penalty,
                 None if absent else standing.handed_in or UNKNOWN,
-                " ".join([*map(str, standing.concerns), remarks.get(student.id, "")]).strip(),
+                "\n".join(comments(standing)),
+                " ".join(map(str, standing.concerns)),
             ]
         )
     return rows

@@ -21,14 +21,11 @@ def exposed_from_start(plan: Plan, notebook: Notebook) -> bool:
     # Only tests are kept out of the student's process.
     if any(is_hidden(cell) and cell.role is not Role.TEST for n in notebooks for cell in n.cells):
         return True
-    # Unless it is isolated, a notebook runs beside the unreleased files,
-    if plan.unreleased and not notebook.isolated:
-        return True
-    # and leaves the files that it has written to the next one.
+    # Unless it is isolated, a notebook runs beside the unreleased files and those that earlier
+    # notebooks have written.
     earlier = notebooks[: notebooks.index(notebook)]
-    return any(
-        not n.isolated and (plan.unreleased or any(map(is_hidden, n.cells))) for n in earlier
-    )
+    handed_on = any(not n.isolated and any(map(is_hidden, n.cells)) for n in earlier)
+    return not notebook.isolated and (bool(plan.unreleased) or handed_on)
 
 
 def unexposed(notebook: Notebook, cells: Sequence[Cell | None]) -> int:

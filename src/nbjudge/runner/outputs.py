@@ -4,17 +4,17 @@ import base64
 import builtins
 import itertools
 import linecache
-import numbers
 import os
 import sys
 import traceback
 from collections.abc import Callable, Container, Mapping
 from typing import Any, Literal
 
+import numpy as np
 from msgspec.structs import replace
 
 from nbjudge.runner.streams import CUT, Capture
-from nbjudge.wire.messages import Failure, Output
+from nbjudge.wire.messages import Credit, Failure, Output
 
 PICTURE_ALLOWANCE = 20  # times the limit on text
 LONGEST_MESSAGE = 2000
@@ -130,14 +130,13 @@ def describe(error: BaseException, cells: Container[str]) -> Failure:
     return Failure(kind.__name__, message, tuple(frames[-DEEPEST_TRACEBACK:]))
 
 
-def credit(value: object, shown: str) -> float | None:
+def credit(value: object, shown: str) -> Credit | None:
     """A cell's final value as partial credit. Only a number, or False, says anything."""
-    if getattr(value, "shape", None) == () and hasattr(value, "item"):
-        value = value.item()
-    if isinstance(value, bool):
-        return None if value else -1
+    if isinstance(value, bool | np.bool_):
+        return None if value else Credit(-1, printed=False)
     try:
-        # nbgrader reads the printed text, which also covers the numbers of libraries like SymPy.
-        return float(value) if isinstance(value, numbers.Real) else float(shown)
-    except (ValueError, OverflowError):
+        return Credit(float(shown), printed=True)
+    except ValueError:
+        if isinstance(value, np.integer | np.floating):
+            return Credit(float(value), printed=False)
         return None

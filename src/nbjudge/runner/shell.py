@@ -6,6 +6,7 @@ import linecache
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
@@ -17,7 +18,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from traitlets.config import Config
 
 from nbjudge.runner.outputs import LONGEST_MESSAGE, Outputs, credit, describe, valid
-from nbjudge.wire.messages import Failure, Ran
+from nbjudge.wire.messages import Credit, Failure, Ran
 
 Compiled = tuple[CodeType, CodeType | None]  # the statements, and the final expression
 # In ipykernel an event loop is always running, so these work in a cell without `await`.
@@ -78,6 +79,7 @@ class ZMQInteractiveShell(InteractiveShell):
     def start(cls) -> "ZMQInteractiveShell":
         config = Config()
         config.HistoryManager.enabled = False  # its thread would not survive a fork
+        config.IPKernelApp.name = "nbjudge"  # tqdm looks for this section
         shell = cls.instance(
             config=config,
             colors="nocolor",
@@ -92,13 +94,16 @@ class ZMQInteractiveShell(InteractiveShell):
     def prepare(self, cap: int, ignored_stderr: str, cells: dict[str, str]) -> None:
         self.outputs = Outputs(cap, self._witness)
         self.authors: dict[str, bool] = {}  # by label: whether the student wrote the cell
-        self.values: list[float | None] = []
+        self.values: list[Credit | None] = []
         self._ignored = re.compile(ignored_stderr) if ignored_stderr else None
         self._complaint = ""
         self._failure: Failure | None = None
-        self._compiled = {cell: _compile(*cell) for cell in cells.items()}
+        with warnings.catch_warnings(action="ignore"):
+            self._compiled = {cell: _compile(*cell) for cell in cells.items()}
 
     def run(self, label: str, source: str, student: bool) -> Ran:
+        if not source.strip():
+            return Ran()
         self.authors[label] = student
         self.source, self.values, self._complaint, self._failure = source, [], "", None
         self.outputs.begin()
@@ -193,6 +198,9 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def enable_gui(self, gui: str | None = None) -> None:
         pass  # `%matplotlib inline` asks for it, and figures need no event loop
+
+    def enable_matplotlib(self, gui: str | None = None) -> Any:
+        return super().enable_matplotlib("inline")  # the interactive kinds need a browser
 
     def ask_exit(self) -> None:
         raise SystemExit

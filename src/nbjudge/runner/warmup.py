@@ -3,12 +3,10 @@
 import contextlib
 import ctypes
 import importlib
-import io
 import mmap
 import os
 import sys
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nbjudge.runner.shell import ZMQInteractiveShell
@@ -17,17 +15,36 @@ from nbjudge.runner.shell import ZMQInteractiveShell
 NOT_FORKABLE = {"grpc", "jax", "keras", "polars", "pyspark", "ray", "tensorflow"}
 
 
-def preload(modules: Iterable[str], font_cache: str) -> None:
+def preload(modules: Sequence[str], font_cache: str) -> None:
     os.environ["MPLCONFIGDIR"] = font_cache  # listing the fonts takes seconds, so it is kept
-    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
-        warnings.simplefilter("ignore")
+    with _unheard():
+        if any(module.startswith("tqdm") for module in modules):
+            # By this tqdm knows a notebook, and keeps its bar off stderr, which would fail a test.
+            modules = ["ipykernel.zmqshell", *modules]
         for module in modules:
-            if module.partition(".")[0] not in NOT_FORKABLE:
+            package, _, name = module.rpartition(".")
+            # Loading a submodule would replace a function of the same name in its package.
+            is_there = name in getattr(sys.modules.get(package), "__dict__", ())
+            if not is_there and module.partition(".")[0] not in NOT_FORKABLE:
                 # The cell that needs it will meet the error itself.
                 with contextlib.suppress(Exception, SystemExit):
                     importlib.import_module(module)
         _draw()
     del os.environ["MPLCONFIGDIR"]
+
+
+@contextlib.contextmanager
+def _unheard() -> Iterator[None]:
+    """By descriptor, since a library may keep `sys.stderr` for its log."""
+    kept = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _draw() -> None:

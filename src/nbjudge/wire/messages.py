@@ -120,10 +120,17 @@ class Output(Struct, frozen=True):
     sizes: dict[str, dict[str, int]] = {}
 
 
+class Credit(Struct, frozen=True):
+    """A cell's final value, if it is a number. False counts as -1."""
+
+    points: float
+    printed: bool  # it shows as a bare number, which is all that nbgrader takes for one
+
+
 class Ran(Message, frozen=True):
     outputs: tuple[Output, ...] = ()
     failure: Failure | None = None
-    value: float | None = None  # the final value, if it is a number; False counts as -1
+    credit: Credit | None = None
     complaint: str = ""  # what the instructor's code wrote to stderr
     raw_stderr: bool = False  # something wrote to descriptor 2, past Python
 
