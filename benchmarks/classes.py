@@ -32,6 +32,7 @@ def conv(root, numbers, stock=False):
         course.nbgrader("generate_assignment", "conv", "--force")
     else:
         course = Course.conv(root)
+        course.nbjudge("release", "conv")
     for number in numbers:
         course.submit(f"s{number}", conv_submission(number))
     return course

@@ -1,5 +1,7 @@
 """The `nbjudge` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -65,6 +67,10 @@ def main() -> None:
 
     # jsonschema would spend a second of every command on a URI grammar that notebooks never use.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    # nbgrader's imports make many lasting objects, which the collector would walk again and
+    # again, and once more at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

@@ -7,6 +7,7 @@ from nbjudge.cli.terminal import AssignmentName, plain
 
 
 def grade(
+    context: typer.Context,
     assignment: AssignmentName,
     download: Annotated[
         Path | None,
@@ -34,6 +35,10 @@ def grade(
     """Grade what is new or changed in submitted/."""
     from contextlib import closing
 
+    from nbjudge.grading.pool import Graders, Pool, early_workers
+
+    early = [] if cluster else context.with_resource(early_workers(jobs))
+
     from msgspec.structs import replace
 
     from nbjudge.cli import summary
@@ -41,7 +46,6 @@ def grade(
     from nbjudge.course.batch import Batch
     from nbjudge.course.database import locked
     from nbjudge.course.settings import Course
-    from nbjudge.grading.pool import Graders, Pool
     from nbjudge.model import CannotRun
 
     course = Course.here()
@@ -68,7 +72,7 @@ def grade(
 
             graders = Cluster(plan, cluster)
         else:
-            graders = Pool(plan, jobs)
+            graders = Pool(plan, jobs, early)
         with closing(graders), summary.progress(len(students)) as advance:
             batch = Batch(course, plan, graders, force)
             batch.run(students, advance)

@@ -13,7 +13,7 @@ from nbjudge.grading import executed
 from nbjudge.grading.kernel import Kernel
 from nbjudge.grading.scoring import Unscorable
 from nbjudge.grading.script import Paper, Script
-from nbjudge.grading.servers import ForkServer, Server
+from nbjudge.grading.servers import JUDGE, RUNNER, ForkServer, Server
 from nbjudge.grading.sitting import IsolatedSitting, Sitting
 from nbjudge.model import (
     MB,
@@ -30,6 +30,7 @@ from nbjudge.model import (
     Work,
     note,
 )
+from nbjudge.wire.launch import Process
 from nbjudge.wire.messages import Begin
 
 ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
@@ -37,8 +38,12 @@ LEAST_FREE = 16 * MB  # with less, an error may be the disk's and not the studen
 
 
 class Bench:
-    def __init__(self, plan: Plan, folder: Path | None = None) -> None:
-        """`folder` is for a student's own check, which runs beside their files."""
+    def __init__(
+        self, plan: Plan, folder: Path | None = None, spare: dict[str, Process] | None = None
+    ) -> None:
+        """`folder` is for a student's own check, which runs beside their files. Servers that
+        have been started already are taken out of `spare`."""
+        spare = {} if spare is None else spare
         self._plan = plan
         self._scripts = {notebook.name: Script(notebook) for notebook in plan.assignment.notebooks}
         kind = ForkServer if plan.confined else Server
@@ -48,12 +53,12 @@ class Bench:
             public |= script.sources(Role.OPEN, Role.LOCKED, Role.ANSWER)
             if script.notebook.isolated:
                 secret |= script.sources(Role.OPEN, Role.LOCKED, Role.TEST)
-        self._runner = kind("nbjudge.runner", plan, plan.imports, public, folder)
+        self._runner = kind(RUNNER, plan, plan.imports, public, folder, spare.pop(RUNNER, None))
         self._servers = [self._runner]
         if secret:
             self._judge_imports = syntax.libraries(secret.values())
             imports = [module for module in plan.imports if module in self._judge_imports]
-            self._servers.append(kind("nbjudge.judge", plan, imports, secret, folder))
+            self._servers.append(kind(JUDGE, plan, imports, secret, folder, spare.pop(JUDGE, None)))
             self._judge = Kernel(self._servers[-1], plan.limits, plan.files, Begin(0))
             # The judge can vouch for its own state only as far as Python and NumPy go.
             libraries = {module.partition(".")[0] for module in self._judge_imports}

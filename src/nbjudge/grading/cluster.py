@@ -134,7 +134,7 @@ class _Lease:
         if differences:
             raise CannotRun(f"The worker on {platform.node()} refuses: {'; '.join(differences)}.")
         self.run = run
-        self.pool = Pool(plan)
+        self.pool = Pool(plan, 1)  # Dask's threads call it, and each gets a worker
         self.users = self.jobs = 0
         self._close_if_idle(-1)
 

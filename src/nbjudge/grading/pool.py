@@ -1,7 +1,9 @@
 """Spreads jobs over worker processes. Whichever is free takes the next job."""
 
+import contextlib
 import os
 import queue
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,18 +11,21 @@ from typing import Protocol, TypeVar
 
 from msgspec.msgpack import Decoder
 
-from nbjudge.grading.worker import Answer, fault
+from nbjudge.grading.worker import Answer, Brief, fault
 from nbjudge.model import CannotConfine, Graded, Job, Plan
 from nbjudge.wire.channel import Broken, Channel
 from nbjudge.wire.launch import ONE_THREAD, Process
 
 T = TypeVar("T")
 ANSWER = Decoder(Answer)
+MOST_EARLY = 4  # a rerun with nothing to grade wastes them
 WAITING_PER_WORKER = 4  # enough that no worker idles while results are being saved
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def cores() -> list[int]:
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
 class Graders(Protocol):
@@ -34,22 +39,42 @@ class Graders(Protocol):
 
 
 class Worker:
-    def __init__(self, plan: Plan) -> None:
+    """It starts its servers at once, and needs the plan only with its first job."""
+
+    def __init__(self) -> None:
         self.process = Process("nbjudge.grading.worker", os.environ | ONE_THREAD)
         self._channel = Channel(self.process.link)
-        self._channel.send(plan)
+
+    def brief(self, plan: Plan, core: int | None) -> None:
+        self._channel.send(Brief(plan, core))
 
     def grade(self, job: Job) -> Answer:
         self._channel.send(job)
         return self._channel.receive(ANSWER)
 
 
-class Pool:
-    """Workers start when there is a job for them."""
+@contextlib.contextmanager
+def early_workers(size: int | None) -> Iterator[list[Worker]]:
+    """Workers that warm up on the other cores while the caller imports nbgrader."""
+    workers = [Worker() for _ in range(min(size or len(cores()), MOST_EARLY))]
+    try:
+        yield workers
+    finally:
+        for worker in workers:
+            worker.process.dismiss()
+        for worker in workers:
+            worker.process.close()
 
-    def __init__(self, plan: Plan, size: int | None = None) -> None:
-        self.size = size or cores()
+
+class Pool:
+    """Past the `early` ones, which it takes from that list, workers start as jobs need them."""
+
+    def __init__(
+        self, plan: Plan, size: int | None = None, early: list[Worker] | None = None
+    ) -> None:
+        self.size = size or len(cores())
         self._plan = plan
+        self._early = early or []
         self._threads = ThreadPoolExecutor(self.size)
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._workers: list[Worker] = []
@@ -79,11 +104,15 @@ class Pool:
         try:
             return self._idle.get_nowait()
         except queue.Empty:
-            worker = Worker(self._plan)
+            pass
         with self._lock:
+            worker = self._early.pop() if self._early else Worker()
+            # A worker and its processes only take turns, and do so fastest on one core's cache.
+            free = cores()[len(self._workers) :] if self.size == len(cores()) else []
             self._workers.append(worker)
             if self._closed:
                 worker.process.dismiss()
+        worker.brief(self._plan, free[0] if free and self._plan.confined else None)
         return worker
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import psutil
@@ -19,7 +19,14 @@ from nbjudge.wire.channel import Broken, Channel
 from nbjudge.wire.launch import Process, clean_environment
 from nbjudge.wire.messages import LARGEST_REPLY, READY, Policy, Ready, Warm
 
+RUNNER, JUDGE = "nbjudge.runner", "nbjudge.judge"
 EXIT_CODE = Decoder(int)
+
+
+def start(module: str, environment: Mapping[str, str] | None = None) -> Process:
+    """A server's process. It loads IPython and NumPy while it waits to hear what it is for."""
+    inline = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    return Process(module, {**(environment or clean_environment()), **inline})
 
 
 class Server:
@@ -32,13 +39,13 @@ class Server:
         imports: Iterable[str],
         cells: dict[str, str],
         folder: Path | None = None,
+        started: Process | None = None,
     ) -> None:
         """With `folder`, notebooks run there as they would for its owner, not in scratch."""
         self._module = module
         self._temporary = Path(tempfile.mkdtemp(prefix="nbjudge-")).resolve()
         self.scratch = None if folder else Scratch(self._temporary / "work", plan.data_folders)
-        self._environment = dict(os.environ) if folder else clean_environment()
-        self._environment["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+        self._environment = os.environ if folder else None
         environment = {"NBGRADER_EXECUTION": "validate" if folder else "autograde"}
         if self.scratch:
             environment |= dict.fromkeys(["HOME", "USERPROFILE", "TMPDIR"], str(self.scratch.root))
@@ -55,18 +62,16 @@ class Server:
             font_cache=str(user_cache_path("nbjudge") / "matplotlib"),
         )
         self._process: Process | None = None
-        self.prepare()
+        self._launch(started)
 
     def _policy(self, plan: Plan) -> Policy | None:
         return None
 
-    def prepare(self) -> None:
-        """Begin loading, so that it overlaps with other work."""
-        if not self._process:
-            self._process = Process(self._module, self._environment)
-            self._control = Channel(self._process.link, LARGEST_REPLY)
-            self._control.post(self._warm)
-            self._warmed = False
+    def _launch(self, started: Process | None = None) -> None:
+        self._process = started or start(self._module, self._environment)
+        self._control = Channel(self._process.link, LARGEST_REPLY)
+        self._control.send(self._warm)
+        self._warmed = False
 
     def _wait_until_warm(self) -> Ready:
         ready = self._control.receive(READY)
@@ -75,7 +80,8 @@ class Server:
         return ready
 
     def start(self) -> tuple[Channel, int]:
-        self.prepare()
+        if not self._process:
+            self._launch()
         self._pid = self._wait_until_warm().pid
         return self._control, self._pid
 

@@ -2,14 +2,24 @@
 
 import contextlib
 import os
+import sys
 import traceback
 
 from msgspec import Struct
 from msgspec.msgpack import Decoder
+from msgspec.structs import astuple
 
+from nbjudge.grading.bench import Bench
+from nbjudge.grading.kernel import ABANDONED
+from nbjudge.grading.servers import JUDGE, RUNNER, start
 from nbjudge.model import CannotConfine, Graded, Job, Plan, Result, note
 from nbjudge.wire.channel import Broken, Channel
 from nbjudge.wire.launch import connect, when_orphaned
+
+
+class Brief(Struct, frozen=True):
+    plan: Plan
+    core: int | None  # the one to stay on
 
 
 class Answer(Struct, frozen=True):
@@ -23,19 +33,20 @@ def fault(reason: object) -> Graded:
 
 
 def main() -> None:
-    from nbjudge.grading.bench import Bench
-    from nbjudge.grading.kernel import ABANDONED
-
     channel = Channel(connect())
+    spare = {module: start(module) for module in (RUNNER, JUDGE)}
     when_orphaned(ABANDONED.set)
     jobs = Decoder(Job)
     bench = None
     with contextlib.suppress(Broken):
-        plan = channel.receive(Decoder(Plan))
+        plan, core = astuple(channel.receive(Decoder(Brief)))
+        if core is not None and sys.platform == "linux":
+            for pid in (0, *(process.popen.pid for process in spare.values())):
+                os.sched_setaffinity(pid, {core})
         while True:
             job = channel.receive(jobs)
             try:
-                bench = bench or Bench(plan)
+                bench = bench or Bench(plan, spare=spare)
                 answer = Answer(bench.grade(job))
             except CannotConfine as error:
                 answer = Answer(refusal=error.args[0])
@@ -47,6 +58,8 @@ def main() -> None:
             channel.send(answer)
     if bench:
         bench.close()
+    for process in spare.values():
+        process.close()
     os._exit(0)
 
 

@@ -100,7 +100,7 @@ def _field(record: object, key: str, kind: type) -> Any:
 
 def text_of(value: object) -> str:
     if isinstance(value, list):
-        value = "".join(line for line in value if isinstance(line, str))
+        value = "".join(filter(str.__instancecheck__, value))
     if not isinstance(value, str):
         return ""
     return value if value.isascii() else _SURROGATE.sub("\ufffd", value)

@@ -1,12 +1,21 @@
 """What is left of a stub never overrides an answer that the student has written elsewhere."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Container, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from nbjudge import syntax
 from nbjudge.model import Cell, Entry, Role
+
+
+class _Setter(NamedTuple):
+    entry: int
+    statement: ast.stmt
+    restored: bool
 
 
 def silence(
@@ -16,10 +25,8 @@ def silence(
 
     An example cell that is not `present` in their notebook counts as placeholders throughout.
     """
-    last_written: dict[str, int] = {}
-    idle: list[tuple[int, int, ast.stmt]] = []
     codes: dict[int, str] = {}
-    position = 0
+    setters: dict[str, list[_Setter]] = defaultdict(list)
     for index, entry in enumerate(entries):
         cell = slots[entry.slot] if entry.slot is not None else None
         restored = cell is not None and cell.role is Role.OPEN and entry.slot not in present
@@ -27,15 +34,14 @@ def silence(
             continue
         codes[index] = cell.source if cell and entry.source is None else entry.source or ""
         for statement in syntax.statements(codes[index]):
-            position += 1
-            if restored or _is_placeholder(statement, slots):
-                idle.append((position, index, statement))
-            else:
-                last_written |= dict.fromkeys(syntax.bound_by(statement), position)
+            for name in syntax.bound_by(statement, imports=not restored):
+                setters[name].append(_Setter(index, statement, restored))
     blanked: dict[int, list[str]] = {}
-    for position, index, statement in idle:
-        names = syntax.bound_by(statement, imports=False)
-        if any(last_written.get(name, position) < position for name in names):
+    for chain in (chain for chain in setters.values() if len(chain) > 1):
+        idle = list(
+            takewhile(lambda s: s.restored or _is_placeholder(s.statement, slots), chain[::-1])
+        )
+        for index, statement, _ in idle if len(idle) < len(chain) else ():
             lines = blanked.setdefault(index, codes[index].split("\n"))
             for number in syntax.lines_of(statement):
                 lines[number] = ""  # the other lines keep their numbers

@@ -1,5 +1,6 @@
 """seccomp: the system calls that reach past Landlock."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -105,6 +106,8 @@ def compile_filter(*, network: bool, scoped_signals: bool) -> bytes:
     """The BPF program. A call made as another architecture's kills the process."""
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     rules.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
+    with contextlib.suppress(OSError):  # libseccomp 2.5 can make a tree, which loads faster
+        rules.set_attr(seccomp.Attr.CTL_OPTIMIZE, 2)
     for code, call, conditions in _rules(network, scoped_signals):
         if isinstance(call, int) or seccomp.resolve_syscall(seccomp.Arch.NATIVE, call) != -1:
             rules.add_rule(seccomp.ERRNO(code), call, *conditions)
