@@ -48,6 +48,15 @@ def shape(statement: ast.stmt) -> str:
         return repr(statement)
 
 
+def same(one: object, other: object) -> bool:
+    """Whether two nodes have one shape. It stops at the first difference."""
+    if isinstance(one, ast.AST) and type(other) is type(one):
+        return all(same(getattr(one, f, None), getattr(other, f, None)) for f in one._fields)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return one == other
+
+
 def bound_by(statement: ast.AST, *, imports: bool = True) -> Iterator[str]:
     """The global names that a top-level statement sets."""
     pending = [statement]

@@ -151,6 +151,8 @@ class Batch:
         contents |= {f"{name}.ipynb": content for name, content in graded.executed.items()}
         for name, content in contents.items():
             write_atomically(folder / name, content, mode)
+        if self._course.coursedir.groupshared:
+            self._course.autograde.set_permissions(self._name, student)
         missing = [
             NotebookResult(
                 nb.name,

@@ -1,5 +1,6 @@
 """What is known about a notebook's code before it runs: who defines and uses which names."""
 
+import ast
 import builtins
 import re
 import sys
@@ -68,9 +69,12 @@ class Script:
         self.instructor_names = {name for step in self.steps.values() for name in step.protect}
 
     @cached_property
-    def stub_shapes(self) -> set[str]:
+    def _stubs(self) -> list[ast.stmt]:
         stubs = (cell.source for cell in self.notebook.cells if cell.role is Role.ANSWER)
-        return {syntax.shape(statement) for stub in stubs for statement in syntax.statements(stub)}
+        return [statement for stub in stubs for statement in syntax.statements(stub)]
+
+    def is_from_stub(self, statement: ast.stmt) -> bool:
+        return any(syntax.same(given, statement) for given in self._stubs)
 
     def sources(self, *roles: Role) -> dict[str, str]:
         return {s.label: s.code for s in self.steps.values() if s.cell and s.cell.role in roles}
@@ -147,10 +151,7 @@ class Paper:
                 return True
             for statement in syntax.statements(step.code):
                 names = set(syntax.bound_by(statement)) or syntax.read_by(statement)
-                if (
-                    names.intersection(test.wanted)
-                    and syntax.shape(statement) not in self.script.stub_shapes
-                ):
+                if names.intersection(test.wanted) and not self.script.is_from_stub(statement):
                     return True
         return False
 

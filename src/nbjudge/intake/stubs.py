@@ -60,9 +60,9 @@ def _is_placeholder(statement: ast.stmt, slots: Sequence[Cell]) -> bool:
         unfinished = _is_unfinished(statement)
     if not unfinished:
         return False
-    names, shape = set(syntax.bound_by(statement)), syntax.shape(statement)
+    names = set(syntax.bound_by(statement))
     stubs = (cell.source for cell in slots if names.intersection(cell.defines))
-    return any(syntax.shape(given) == shape for stub in stubs for given in syntax.statements(stub))
+    return any(syntax.same(given, statement) for stub in stubs for given in syntax.statements(stub))
 
 
 def _is_unfinished(statement: ast.stmt) -> bool:

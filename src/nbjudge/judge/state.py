@@ -5,6 +5,7 @@ saves a fork. One that a test has changed is thrown away: no mark may depend on 
 """
 
 import contextvars
+import operator
 import os
 import sys
 import threading
@@ -32,6 +33,8 @@ class State:
 def _is_patched(module: ModuleType, before: dict[str, object]) -> bool:
     """Private names are the module's own caches, and submodules appear as they are loaded."""
     now = vars(module)
+    if len(now) == len(before) and all(map(operator.is_, now.values(), before.values())):
+        return False
     changed = (name for name, value in now.items() if before.get(name, before) is not value)
     return bool(before.keys() - now.keys()) or any(
         name in before or not isinstance(now[name], ModuleType)

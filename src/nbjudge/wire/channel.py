@@ -37,14 +37,14 @@ class Channel:
         self._outgoing = memoryview(len(body).to_bytes(HEADER) + body)
 
     def advance(self, decoder: "Decoder[T]") -> T | None:
-        """Write or read once, for no longer than the socket's timeout. Return a whole reply.
+        """Write and read once, within the socket's timeout. Return a whole reply.
 
         The caller keeps control even if the other side stalls in the middle of a frame.
         """
         try:
             if self._outgoing:
                 self._write()
-            elif not self._has_frame():
+            if not (self._outgoing or self._has_frame()):
                 self._read()
         except TimeoutError:
             return None
