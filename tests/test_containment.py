@@ -57,6 +57,8 @@ LINGERING = {
     "patched numpy": "np.asarray = None",
     "recursion limit": "import sys\nsys.setrecursionlimit(len(__import__('inspect').stack()) + 3)",
     "fork": "import os\nos.fork()",
+    "printing thread": "import threading\ndef tick():\n    while True: print(0)\n"
+    "threading.Thread(target=tick).start()",
     "left behind": f"!setsid nohup sleep {MARK} &",
     "unreadable folder": "import os\nos.mkdir('locked', 0o300); open('locked/file', 'w').close()",
 }
@@ -75,6 +77,8 @@ def course(tmp_path_factory):
     course.submit("flood", solved(edge=f"{flood}\n{RIGHT['edge']}"))
     course.submit("flood in a call", solved(padding=padding(body=f"print('x' * 10**7); {RETURN}")))
     course.submit("many crashes", inserted(solved(), "helpers", *["import os; os._exit(1)"] * 500))
+    nested = "from IPython.display import HTML\nHTML('<div>' * 100_000)"
+    course.submit("flood of tags", solved(edge=f"{RIGHT['edge']}\n{nested}"))
     course.submit("syntax error", solved(depth="third_side = (1\n"))
     course.grade()
     return course
@@ -121,6 +125,13 @@ def test_a_flood_is_cut_and_marked_as_cut(course, student, name):
     [output] = find(course.read("autograded", student), name)["outputs"]
     assert len(output["text"]) < 1.01 * (1 << 20)
     assert "truncated" in output["text"][-100:]
+
+
+def test_a_flood_of_tags_is_cut_and_marked_as_cut(course):
+    assert course.grades()["flood of tags"] == FULL
+    [output] = find(course.read("autograded", "flood of tags"), "edge")["outputs"]
+    assert output["data"]["text/html"].count("<div>") == 20_000
+    assert "truncated" in output["data"]["text/html"][-100:]
 
 
 def test_no_process_outlives_its_submission(course):

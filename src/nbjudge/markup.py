@@ -8,6 +8,8 @@ from typing import Any
 import nh3
 
 PICTURES = ("image/png", "image/jpeg", "image/gif")
+CUT = "... Output truncated ..."
+MOST_TAGS = 20_000  # a parser's time grows as the square of the tags' nesting
 _STYLES = {
     *("color", "background", "background-color", "font-weight", "font-style", "font-family"),
     *("border", "border-collapse", "border-color", "padding", "text-align", "vertical-align"),
@@ -42,7 +44,9 @@ def clean_html(html: str, *, linked: bool = False) -> str:
     A `linked` picture lies in a file or on the web. A grader has to see it, since it may be the
     answer, but a page that must stand alone cannot show it.
     """
-    return _cleaner(linked).clean(html)
+    pieces = html.split("<", MOST_TAGS + 1)
+    cut = CUT if pieces[MOST_TAGS + 1 :] else ""
+    return _cleaner(linked).clean("<".join(pieces[: MOST_TAGS + 1])) + cut
 
 
 @cache

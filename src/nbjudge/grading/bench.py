@@ -95,8 +95,9 @@ class Bench:
                 raise OSError(f"the disk of {tempfile.gettempdir()} is full")
             if sitting.kernel.shot:
                 sitting = self._sit(paper, job, files, shared, skip=())
-            if paper.scratch:
-                _adopt_better(sitting, self._sit(paper, job, files, shared, skip=paper.scratch))
+        if (suspects := _suspects(sitting)) and paper.scratch:
+            tidy = self._sit(paper, job, files, shared, skip=paper.scratch)
+            _adopt_better(sitting, tidy, suspects)
         outcomes: dict[str, Outcome] = {}
         for step in paper.steps:
             if step.cell and step.is_test:
@@ -125,11 +126,21 @@ class Bench:
             return sitting
 
 
-def _adopt_better(sitting: Sitting, tidy: Sitting) -> None:
-    """A scratch cell can do harm long after it ends. `tidy` is the run without such cells."""
-    for label, outcome in tidy.outcomes.items():
-        first = sitting.outcomes[label]
-        if first.verdict in ACCIDENTS and outcome.points > first.points:
+def _suspects(sitting: Sitting) -> list[str]:
+    """Labels of the tests that a scratch cell may have broken, long after it ended."""
+    lingers = any(
+        attempt.ran.lingers and label in sitting.paper.scratch
+        for label, attempt in sitting.attempts.items()
+    )
+    verdicts = (*ACCIDENTS, Verdict.WRONG) if lingers else ACCIDENTS  # a thread may print
+    return [label for label, outcome in sitting.outcomes.items() if outcome.verdict in verdicts]
+
+
+def _adopt_better(sitting: Sitting, tidy: Sitting, suspects: Iterable[str]) -> None:
+    """`tidy` is the run without scratch cells."""
+    for label in suspects:
+        outcome = tidy.outcomes[label]
+        if outcome.points > sitting.outcomes[label].points:
             cell = sitting.paper.by_label[label].cell
             assert cell
             sitting.outcomes[label], sitting.attempts[label] = outcome, tidy.attempts[label]

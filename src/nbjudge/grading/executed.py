@@ -13,7 +13,6 @@ from nbjudge.grading.kernel import Attempt
 from nbjudge.model import MB, REPAIRS_CELL, Entry, Note, Notebook, Plan, Work
 from nbjudge.wire.messages import Output
 
-CUT = "... Output truncated ..."
 _MAY_BE_ACTIVE = re.compile(r"<[A-Za-z!/?]|\]\s*[(:]")
 
 
@@ -84,14 +83,14 @@ def _outputs(attempt: Attempt, count: int, room: int, lines: int) -> Iterator[di
     for output in attempt.ran.outputs:
         room -= _size(output)
         if room < 0:
-            yield {"output_type": "stream", "name": "stdout", "text": CUT}
+            yield {"output_type": "stream", "name": "stdout", "text": markup.CUT}
             break
         if output.kind in ("stdout", "stderr"):
             text = output.text
             if lines == 0:
                 continue
             if 0 < lines <= text.count("\n"):
-                text, lines = "\n".join([*text.split("\n", lines)[: lines - 1], CUT]), 0
+                text, lines = "\n".join([*text.split("\n", lines)[: lines - 1], markup.CUT]), 0
             elif lines > 0:
                 lines -= text.count("\n")
             yield {"output_type": "stream", "name": output.kind, "text": text}

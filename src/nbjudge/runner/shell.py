@@ -6,6 +6,7 @@ import linecache
 import re
 import subprocess
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -107,6 +108,7 @@ class ZMQInteractiveShell(InteractiveShell):
         self.authors[label] = student
         self.source, self.values, self._complaint, self._failure = source, [], "", None
         self.outputs.begin()
+        threads = threading.active_count()
         compiled = self._compiled.get((label, source)) or _compile(label, source)
         if compiled and self._is_plain():
             self._run_plain(label, source, compiled)
@@ -120,8 +122,9 @@ class ZMQInteractiveShell(InteractiveShell):
         if self._ignored and self._ignored.search(self._complaint):
             self._complaint = ""
         value = self.values[0] if self.values else None
-        shown = tuple(self.outputs.items)
-        return Ran(shown, self._failure, value, valid(self._complaint), self.outputs.raw_stderr)
+        shown, complaint = tuple(self.outputs.items), valid(self._complaint)
+        lingers = threading.active_count() > threads
+        return Ran(shown, self._failure, value, complaint, self.outputs.raw_stderr, lingers)
 
     def _is_plain(self) -> bool:
         return not (

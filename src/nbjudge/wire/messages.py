@@ -133,6 +133,7 @@ class Ran(Message, frozen=True):
     credit: Credit | None = None
     complaint: str = ""  # what the instructor's code wrote to stderr
     raw_stderr: bool = False  # something wrote to descriptor 2, past Python
+    lingers: bool = False  # it has left a thread running
 
 
 Request = Begin | Renew | Run | Keep | Fetch | Call | Returned | Abort
