@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import browsers
 import pytest
 from browsers import SCRIPTS, words
-from courses import Course, answered, cell, inserted, notebook, write
+from courses import Course, answered, cell, inserted, notebook, solved, write
 
 SECRET, SCHEME, SOLUTION = "zebra77", "okapi55", "gnu33"
 NAME = "<script>window.ran = 1</script>"
@@ -241,3 +241,20 @@ def test_stock_generate_feedback_gives_the_same_pages_and_nothing_else(course, w
     assert "have changed since grading" in changed["wrong", "apart"]
     others = [p.name for p in (copy.root / "feedback").glob("*/quiz/**/*") if p.suffix != ".html"]
     assert others == ["timestamp.txt"]
+
+
+def test_in_a_class_written_on_several_cores_each_page_is_its_own_students(tmp_path):
+    course = Course.conv(tmp_path)
+    students = [f"made-up-{number:02}" for number in range(45)]
+    for student in students:
+        course.submit(student, inserted(solved(), "helpers", f"# {student}"))
+    course.grade()
+    assert "45 students" in course.nbjudge("feedback", "conv").stdout
+    for student in students:
+        page = course.path("feedback", student, "tasks.html").read_text("utf-8")
+        assert [other for other in students if f"# {other}" in page] == [student]
+
+    blocked = course.path("feedback", students[-1], "tasks.html")
+    blocked.unlink()
+    blocked.mkdir()
+    assert students[-1] in course.nbjudge("feedback", "conv", expect=2).stderr

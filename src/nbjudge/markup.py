@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cache
+from html import escape
 from typing import Any
 
 import nh3
@@ -60,7 +61,10 @@ def _markdown() -> Any:
 def render_markdown(
     text: str, attachments: Mapping[str, Mapping[str, str]] | None = None, *, linked: bool = False
 ) -> str:
-    html = str(_markdown()(text))
+    try:
+        html = str(_markdown()(text))
+    except RecursionError:
+        return f"<pre>{escape(text)}</pre>"
     for name, bundle in (attachments or {}).items():
         for mime, data in bundle.items():
             html = html.replace(f'"attachment:{name}"', f'"data:{mime};base64,{data}"', 1)

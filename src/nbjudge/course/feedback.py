@@ -1,8 +1,9 @@
 """Writes the feedback pages, beside the files that nbgrader's exchange needs to deliver them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
+from nbjudge.course.forks import map_on_cores
 from nbjudge.course.settings import Course
 from nbjudge.disk import write_atomically
 from nbjudge.intake.contents import EXCHANGE_FILES
@@ -13,11 +14,11 @@ LONGEST_EXCHANGE_FILE = 1024  # bytes: a time or a hash
 
 
 def write_pages(
-    course: Course, plan: Plan, standings: Iterable[Standing], reveal: bool = False
+    course: Course, plan: Plan, standings: Sequence[Standing], reveal: bool = False
 ) -> dict[str, list[Path]]:
     """The pages by student id. Someone who handed in nothing has none."""
-    writer = Writer(course, plan, reveal)
-    return {s.student.id: paths for s in standings if (paths := writer.write(s))}
+    written = map_on_cores(Writer(course, plan, reveal).write, standings)
+    return {s.student.id: paths for s, paths in zip(standings, written, strict=True) if paths}
 
 
 def executed(course: Course, assignment: str, student: str, notebook: str) -> bytes:

@@ -35,10 +35,7 @@ def _coloured(source: str) -> Markup:
 
 
 def prose(source: str, attachments: dict[str, dict[str, str]] | None = None) -> Markup:
-    try:
-        return Markup(markup.render_markdown(source, attachments))
-    except RecursionError:
-        return Markup("<pre>{}</pre>").format(source)
+    return Markup(markup.render_markdown(source, attachments))
 
 
 @cache
