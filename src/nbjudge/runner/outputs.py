@@ -115,7 +115,8 @@ class Outputs:
 
 def describe(error: BaseException, cells: Container[str]) -> Failure:
     """An exception as the supervisor sees it. `cells` holds the labels of notebook cells."""
-    kind = next(c for c in type(error).__mro__ if getattr(builtins, c.__name__, None) is c)
+    public = (c for c in type(error).__mro__ if not c.__name__.startswith("_"))
+    kind = next(c for c in public if getattr(builtins, c.__name__, None) is c)
     frames = [
         (frame.f_code.co_filename, line or 0)
         for frame, line in traceback.walk_tb(error.__traceback__)
