@@ -98,8 +98,9 @@ class Outputs:
             f"{file}, line {line}\n    {linecache.getline(file, line or 0).strip():.500}"
             for file, line in places[-DEEPEST_TRACEBACK:]
         ]
-        lines.append(f"{type(error).__name__}: {failure.message}")
-        about = {"ename": valid(type(error).__name__), "evalue": failure.message}
+        name = valid(_classes(error)[0].__name__)
+        lines.append(f"{name}: {failure.message}")
+        about = {"ename": name, "evalue": failure.message}
         self.items.append(Output("error", valid("\n".join(lines))[: self._cap], about))
 
     def _add(self, output: Output, account: str, size: int) -> bool:
@@ -113,10 +114,14 @@ class Outputs:
         return size <= room
 
 
+def _classes(error: BaseException) -> list[type]:
+    """Nearest first, without private ones such as the SyntaxError of an unfinished cell."""
+    return [kind for kind in type(error).__mro__ if not kind.__name__.startswith("_")]
+
+
 def describe(error: BaseException, cells: Container[str]) -> Failure:
     """An exception as the supervisor sees it. `cells` holds the labels of notebook cells."""
-    public = (c for c in type(error).__mro__ if not c.__name__.startswith("_"))
-    kind = next(c for c in public if getattr(builtins, c.__name__, None) is c)
+    kind = next(c for c in _classes(error) if getattr(builtins, c.__name__, None) is c)
     frames = [
         (frame.f_code.co_filename, line or 0)
         for frame, line in traceback.walk_tb(error.__traceback__)
