@@ -82,9 +82,10 @@ def show(plan: Plan, batch: Batch, standings: Sequence[Standing], concerns: list
 
 
 def _table(*columns: str) -> Table:
-    first = Column(columns[0], overflow="fold")
-    rest = (Column(title, justify="right", overflow="fold") for title in columns[1:])
-    return Table(first, *rest, box=box.SIMPLE_HEAD, show_edge=False)
+    first = Column(columns[0], no_wrap=True)  # in a narrow terminal, the headings give way
+    titles = (title.replace(" /", "\n/") for title in columns[1:])  # the maximum goes below
+    rest = (Column(title, justify="right", overflow="fold") for title in titles)
+    return Table(first, *rest, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
 
 
 def _heading(task: Task) -> str:
