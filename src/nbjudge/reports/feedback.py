@@ -41,7 +41,6 @@ class Page:
     def __init__(self, plan: Plan, notebook: Notebook, reveal: bool = False) -> None:
         self.notebook = notebook
         self._assignment = plan.assignment
-        self._reveal = reveal
         self._guarded = secrecy.has_secrets(plan) and not reveal
         self._exposed = secrecy.exposed_from_start(plan, notebook)
         self._tasks = [task for task in plan.assignment.tasks if task.notebook == notebook.name]
