@@ -13,6 +13,7 @@ test: .venv/ready browser
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q src  # the tests start Python thousands of times
 	$(BIN)/pytest -n auto --dist loadfile
 
 benchmark: .venv/ready
