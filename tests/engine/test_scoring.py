@@ -6,7 +6,7 @@ import pytest
 from courses import answered, cell, find, inserted, notebook
 from engine import grader_of, hand_in, points
 
-from nbjudge.engine.grader import reference_job
+from nbjudge.engine.jobs import reference_job
 from nbjudge.model.assignment import File, Limits
 from nbjudge.model.notes import Kind
 from nbjudge.model.work import Contents

@@ -9,7 +9,7 @@ import pytest
 from courses import ENVIRONMENT, Course, cell, notebook, outcomes, run, write
 from engine import plan_of
 
-from nbjudge.engine.grader import reference_job
+from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotConfine, CannotRun
 from nbjudge.sandbox import host

@@ -12,7 +12,7 @@ from nbjudge.authoring.mutants import mutants
 from nbjudge.course import preflight
 from nbjudge.course.assignment import source_plan
 from nbjudge.course.reference import own_pool, shortfalls
-from nbjudge.engine.grader import reference_job
+from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool, grade_all
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Plan, Role

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nbjudge.authoring import tape
 from nbjudge.authoring.tape import Take
 from nbjudge.course.reference import own_pool
-from nbjudge.engine.grader import reference_job
+from nbjudge.engine.jobs import reference_job
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.work import Entry
 from nbjudge.notebook import syntax

@@ -13,7 +13,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nbjudge.engine.grader import Grader, reference_job
+from nbjudge.engine.grader import Grader
+from nbjudge.engine.jobs import reference_job, untouched_job
 from nbjudge.engine.orders import SURVEYS
 from nbjudge.engine.pool import Graders, Pool
 from nbjudge.engine.versions import code_digest
@@ -23,8 +24,7 @@ from nbjudge.gradebook.schema import transaction
 from nbjudge.gradebook.surveys import load_surveys, save_surveys
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.results import Outcome, Result, Verdict
-from nbjudge.model.work import Job
-from nbjudge.notebook.template import answered_with, unanswered
+from nbjudge.notebook.template import unanswered
 from nbjudge.sandbox import host
 from nbjudge.sandbox.scratch import Scratch
 from nbjudge.settings import Course
@@ -77,8 +77,7 @@ def prove(course: Course, plan: Plan) -> Report:
     """Before a release: the reference earns all, every time, and the stubs earn nothing."""
     if not plan.assignment.notebooks:
         return Report([])
-    untouched = Job(tuple(answered_with(nb, {}) for nb in plan.assignment.notebooks))
-    jobs = [untouched, *(reference_job(plan, seed) for seed in range(MOST_RUNS))]
+    jobs = [untouched_job(plan), *(reference_job(plan, seed) for seed in range(MOST_RUNS))]
     results: list[Result] = []
     with closing(own_pool(plan)) as pool:
         started = time.monotonic()

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nbjudge.engine import executed, survey
+from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.marking import MarkedNotebook
 from nbjudge.engine.notebook_run import Setting
 from nbjudge.engine.script import Script
@@ -19,21 +20,11 @@ from nbjudge.model.notes import note
 from nbjudge.model.results import CellError, Graded, NotebookResult, Result, Verdict
 from nbjudge.model.survey import Survey
 from nbjudge.model.work import Contents, Job, Work
-from nbjudge.notebook.template import answered_with
 from nbjudge.submission.answers import digests
 from nbjudge.submission.recognise import Submission, prepare
 from nbjudge.wire.launch import Process
 
 LEAST_FREE = 16 * MB  # with less, an error may be the disk's and not the student's
-
-
-def reference_job(plan: Plan, seed: int = 0) -> Job:
-    """The work of a student who wrote the reference answers."""
-    works = (
-        answered_with(nb, {cell.name: cell.reference for cell in nb.cells if cell.reference})
-        for nb in plan.assignment.notebooks
-    )
-    return Job(tuple(works), seed=seed)
 
 
 class Grader:

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future
 
 from nbjudge.course import preflight, reference
-from nbjudge.engine.grader import reference_job
+from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Plan
