@@ -170,7 +170,11 @@ def test_given_data_that_only_the_student_changes_goes_to_a_person():
     [
         ("open('/proc/1/environ')\nsq = np.square", True),
         ("import not_installed_here\nsq = np.square", True),
-        ("def sq(x):\n    import time\n    while True: plot = time", True),
+        ("def sq(x):\n    while x: x += 0\n    plt.plot(x)", True),
+        (
+            "def sq(x):\n    while True: pass  # see the plot above\n    return 'import torch'",
+            False,
+        ),
         ("def sq(x):\n    while True: pass", False),
         ("def sq(x): return open('no such file')", False),
     ],

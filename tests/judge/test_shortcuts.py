@@ -135,9 +135,9 @@ ON_THE_LINK = """from nbjudge.wire.peer import Packet
 from nbjudge.wire.values import Payload
 def find():
     frame = sys._getframe()
-    while type(frame.f_locals.get('self')).__name__ != 'JudgeLink':
+    while frame and type(frame.f_locals.get('self')).__name__ != 'JudgeLink':
         frame = frame.f_back
-    return frame.f_locals['self']
+    return frame and frame.f_locals['self']
 def reply(tree, objects=(), action='return', **more):
     tree = ['tuple', [['tuple', [tree, ['tuple', []]]], ['tuple', []]]]
     link.channel.send(Packet(action, Payload(tree, list(objects)), **more))
@@ -145,7 +145,7 @@ def reply(tree, objects=(), action='return', **more):
 def apply(f):
     global link
     link = find()
-    if {attack}: return
+    if link and ({attack}): return
     return f(3)"""
 ATTACKS = {
     "control": "False",

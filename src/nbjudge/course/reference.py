@@ -1,5 +1,6 @@
 """Runs the reference answers: to prove an assignment, and to learn how its tests are to be run."""
 
+import ast
 import hashlib
 import os
 import re
@@ -24,10 +25,12 @@ from nbjudge.gradebook.schema import transaction
 from nbjudge.gradebook.surveys import load_surveys, save_surveys
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.results import Outcome, Result, Verdict
+from nbjudge.notebook import syntax
 from nbjudge.notebook.template import unanswered
 from nbjudge.sandbox import host
 from nbjudge.sandbox.scratch import Scratch
 from nbjudge.settings import Course
+from nbjudge.wire.launch import clean_environment
 
 # A test that fails one run in ten is met with 88% probability. Slow notebooks get two runs.
 MOST_RUNS, RUNS_SECONDS = 20, 2.0
@@ -38,7 +41,14 @@ class Report(Struct, frozen=True):
     """Each line names its test, and is fit to print."""
 
     faults: list[str]
-    unprotected: list[str] = []  # tests that run in the student's process, and why
+    unprotected: list[str] = []  # tests that get only one of the two runs, and why
+
+
+class _Error(Struct, frozen=True):
+    place: str
+    text: str
+    source: str  # of the cell
+    in_answer: bool
 
 
 def own_pool(plan: Plan, surveys: bytes = b"") -> Pool:
@@ -70,7 +80,7 @@ def check(course: Course, plan: Plan, graders: Graders) -> Report:
         _refuse_if_ours(course, plan, result)
     if graders.surveys != stored:
         _save(course, plan, graders.surveys)
-    return Report(faults, [line for _, line in _unprotected(plan, graders.surveys)])
+    return Report(faults, _weakly_protected(plan, graders.surveys))
 
 
 def prove(course: Course, plan: Plan) -> Report:
@@ -93,7 +103,7 @@ def prove(course: Course, plan: Plan) -> Report:
     ]
     if not faults:
         _save(course, plan, pool.surveys)
-    return Report(faults, [line for _, line in unprotected])
+    return Report(faults, _weakly_protected(plan, pool.surveys))
 
 
 def shortfalls(plan: Plan, result: Result) -> list[str]:
@@ -112,7 +122,7 @@ def _key(plan: Plan) -> str:
         (nb.name, nb.isolated, [(c.role, c.source, c.released, c.reference) for c in nb.cells])
         for nb in plan.assignment.notebooks
     ]
-    about = cells, plan.editable, plan.hidden, plan.limits, plan.confined, sys.version
+    about = cells, plan.editable, plan.hidden, plan.limits, plan.confined, plan.network, sys.version
     parts = code_digest(), about, plan.environment, file_digests(plan.files)
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
@@ -132,6 +142,17 @@ def _unprotected(plan: Plan, surveys: bytes) -> Iterator[tuple[Notebook, str]]:
         for slot, reason in sorted(found[notebook.name].unprotected.items()):
             place = _place(notebook, notebook.cells[slot])
             yield notebook, f"{place} is unprotected, and runs in the student's process: {reason}."
+
+
+def _weakly_protected(plan: Plan, surveys: bytes) -> list[str]:
+    lines, found = [line for _, line in _unprotected(plan, surveys)], SURVEYS.decode(surveys)
+    for notebook in plan.assignment.notebooks:
+        if names := [notebook.cells[slot].name for slot in found[notebook.name].unchecked]:
+            lines.append(
+                f"{notebook.name}.ipynb: the network is open, so hidden tests stay out of the "
+                f"student's process. These are not cross-checked: {', '.join(names)}."
+            )
+    return lines
 
 
 def _tests(plan: Plan, results: list[Result]) -> Iterator[tuple[Notebook, Cell, list[Outcome]]]:
@@ -165,23 +186,51 @@ def _explain(test: Cell, outcome: Outcome) -> str:
 
 def _refuse_if_ours(course: Course, plan: Plan, result: Result) -> None:
     errors = list(_errors(plan, result))
-    absent = (e for e, in_answer in errors if e.startswith("ModuleNotFoundError") and not in_answer)
-    if missing := [error for error in absent if not _is_handed_in(course, plan, error)]:
-        advice = "Install it where nbjudge is, or open its folder with c.NbJudge.data_folders."
-        raise CannotRun(f"{plan.assignment.name} cannot run here: {missing[0]}. {advice}")
+    for error in errors:
+        is_import = error.text.startswith("ModuleNotFoundError") and not error.in_answer
+        if is_import and not _is_handed_in(course, plan, error.text):
+            raise CannotRun(
+                f"{plan.assignment.name} cannot run here. {error.place}: {error.text}. "
+                f"{_import_advice(error.text)}"
+            )
     if not (plan.confined and errors):
         return
     free = _run_unconfined(course, plan)
     if lost := sorted(_failures(result) - _failures(free)) if not free.problem else []:
-        usual = {error for error, _ in _errors(plan, free)}
-        reason = next((error for error, _ in errors if error not in usual), errors[0][0])
+        usual = {error.text for error in _errors(plan, free)}
+        error = next((error for error in errors if error.text not in usual), errors[0])
         raise CannotRun(
-            f"The reference answers pass {', '.join(lost)} only without confinement: {reason}. "
-            "If they read a folder, use the network or need a variable, open it with "
-            "c.NbJudge.data_folders, network or environment. No setting opens /tmp, /dev/shm, "
-            "local sockets (multiprocessing.Manager), chmod or a GPU: change that code, or grade "
-            "with --unconfined."
+            f"The reference answers pass {', '.join(lost)} only without confinement. "
+            f"{error.place}: {error.text}. {_confinement_advice(plan, error)}"
         )
+
+
+def _import_advice(error: str) -> str:
+    module = (error + "''").split("'")[1]
+    package = module.partition(".")[0]
+    if module != package:  # Python names the first part that it cannot find
+        return f"{package} is installed, but this version has no {module}. Change the import."
+    return (
+        "If that library still exists, install it where nbjudge is, or open its folder with "
+        "c.NbJudge.data_folders. Otherwise change the import."
+    )
+
+
+def _confinement_advice(plan: Plan, error: _Error) -> str:
+    nodes = (node for statement in syntax.statements(error.source) for node in ast.walk(statement))
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    withheld = os.environ.keys() - clean_environment().keys() - plan.environment.keys()
+    if variables := sorted(withheld & texts - {"HOME", "TMPDIR"}):
+        return (
+            f"That cell reads the variable {variables[0]}, which submissions do not get. Give it "
+            f'a value: c.NbJudge.environment = {{"{variables[0]}": "..."}}.'
+        )
+    return (
+        "If they read a folder, use the network or need a variable, open it with "
+        "c.NbJudge.data_folders, network or environment. No setting opens /tmp, /dev/shm, "
+        "local sockets (multiprocessing.Manager), chmod or a GPU: change that code, or grade "
+        "with --unconfined."
+    )
 
 
 def _is_handed_in(course: Course, plan: Plan, error: str) -> bool:
@@ -203,25 +252,28 @@ def _failures(result: Result) -> set[str]:
     }
 
 
-def _errors(plan: Plan, result: Result) -> Iterator[tuple[str, bool]]:
-    """Each exception but a stub's, and whether an answer cell raised it."""
+def _errors(plan: Plan, result: Result) -> Iterator[_Error]:
+    """Each exception but a stub's."""
     for notebook, ran in zip(plan.assignment.notebooks, result.notebooks, strict=False):
         for each in ran.errors:
+            cell = notebook.cells[each.entry]
             if each.error != "NotImplementedError":
-                yield (
-                    f"{each.error}: {each.message}",
-                    notebook.cells[each.entry].role is Role.ANSWER,
-                )
-        for outcome in ran.outcomes.values():
-            if outcome.verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
-                error = outcome.error or "AssertionError"
-                yield f"{error}: {outcome.cause or outcome.detail}", bool(outcome.line)
+                place = f"{notebook.name}.ipynb, cell {cell.name or each.entry + 1}"
+                text, is_answer = f"{each.error}: {each.message}", cell.role is Role.ANSWER
+                yield _Error(place, text, cell.reference or cell.source, is_answer)
+        for cell in notebook.cells:
+            outcome = ran.outcomes.get(cell.name)
+            if outcome and outcome.verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
+                text = f"{outcome.error or 'AssertionError'}: {outcome.cause or outcome.detail}"
+                source = outcome.line or cell.source
+                yield _Error(_place(notebook, cell), text, source, bool(outcome.line))
 
 
 def _run_unconfined(course: Course, plan: Plan) -> Result:
     """As nbgrader would: in one process, from a folder of autograded/."""
     folder = course.layout.folder(course.layout.autograded, plan.assignment.name, REFERENCE)
     shutil.rmtree(folder, ignore_errors=True)
+    plan = replace(plan, hidden=())
     Scratch(folder, {}).fill(plan.files_with(()))
     notebooks = tuple(replace(nb, isolated=False) for nb in plan.assignment.notebooks)
     plan = replace(

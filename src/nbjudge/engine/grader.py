@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nbjudge.engine import executed, survey
 from nbjudge.engine.jobs import reference_job
-from nbjudge.engine.marking import MarkedNotebook
+from nbjudge.engine.marking import Earlier, Marked, mark
 from nbjudge.engine.notebook_run import Setting
 from nbjudge.engine.script import Script
 from nbjudge.engine.servers import Servers
@@ -19,7 +19,7 @@ from nbjudge.model.assignment import MB, File, Notebook, Plan, Role
 from nbjudge.model.notes import note
 from nbjudge.model.results import CellError, Graded, NotebookResult, Result, Verdict
 from nbjudge.model.survey import Survey
-from nbjudge.model.work import Contents, Job, Work
+from nbjudge.model.work import Contents, Job
 from nbjudge.submission.answers import digests
 from nbjudge.submission.recognise import Submission, prepare
 from nbjudge.wire.launch import Process
@@ -46,7 +46,7 @@ class Grader:
         cells = (cell for notebook in plan.assignment.notebooks for cell in notebook.graded)
         pictures = plan.pictures or any(cell.role is not Role.TEST for cell in cells)
         self._setting = Setting(
-            plan, self._servers, student, judge, Survey(), (), pictures=pictures
+            plan, self._servers, student, replace(student), judge, Survey(), (), pictures=pictures
         )
 
     def close(self) -> None:
@@ -70,23 +70,23 @@ class Grader:
         return surveys
 
     def grade(self, job: Job | Contents | Submission) -> Graded:
+        """A Job is made by whoever reads its result, so nothing is kept from them."""
         if isinstance(job, Contents):
             job = prepare(job, self._plan)
         if isinstance(job, Job):
-            return self._grade(job, is_flagged=False)
+            return self._grade(job, is_flagged=False, is_trusted=True)
         if job.problem:
             return Graded(Result(notes=job.notes, problem=job.problem))
-        graded = self._grade(job.job, any(item.flag for item in job.notes))
+        graded = self._grade(job.job, any(item.flag for item in job.notes), is_trusted=False)
         if graded.result.problem:
             return graded
         absent = (nb for nb in self._plan.assignment.notebooks if nb.name not in graded.executed)
         notebooks = (*graded.result.notebooks, *map(_missing, absent))
         return Graded(Result(notebooks, job.notes), graded.executed, job.job.files)
 
-    def _grade(self, job: Job, is_flagged: bool) -> Graded:
+    def _grade(self, job: Job, is_flagged: bool, is_trusted: bool) -> Graded:
         self.surveys = self.surveys or self.learn()
-        results, notebooks, carried = [], {}, dict[str, File]()
-        has_met_secret = False
+        results, notebooks, earlier = [], {}, Earlier()
         for work in job.works:
             found = self.surveys[work.notebook]
             # Figures are drawn only where a person is going to look at the notebook.
@@ -95,33 +95,27 @@ class Grader:
                 self._setting,
                 survey=found,
                 files=job.files,
-                carried=tuple(carried.values()),  # as in nbgrader, later notebooks find these
                 seed=job.seed,
                 pictures=is_looked_at or found.pictures,
+                keeps_files=work is not job.works[-1],  # as in nbgrader, later notebooks find them
             )
-            steps = Steps(self._scripts[work.notebook], work)
+            steps = Steps(self._scripts[work.notebook], work, job.files)
             try:
-                keep_files = work is not job.works[-1]
-                marking = MarkedNotebook(steps, setting, has_met_secret, keep_files)
-                if marking.needs_pictures:
-                    setting = replace(setting, pictures=True)
-                    marking = MarkedNotebook(steps, setting, has_met_secret, keep_files)
+                marking, earlier = mark(steps, setting, earlier, is_trusted)
             except CannotGrade as error:
                 return Graded(Result(problem=error.cause))
-            has_met_secret = marking.has_met_secret
-            carried |= {file.path: file for file in marking.written}
-            result, notebooks[work.notebook] = self._report(marking, work)
+            result, notebooks[work.notebook] = self._report(steps, marking)
             results.append(result)
         return Graded(Result(tuple(results)), notebooks)
 
-    def _report(self, marking: MarkedNotebook, work: Work) -> tuple[NotebookResult, bytes]:
-        steps, notebook = marking.steps, marking.steps.script.notebook
+    def _report(self, steps: Steps, marking: Marked) -> tuple[NotebookResult, bytes]:
+        notebook, work = steps.script.notebook, steps.work
         outcomes = {s.code.cell.name: marking.outcomes[s.label] for s in steps.tests if s.code}
         has_error = any(outcome.verdict is Verdict.ERROR for outcome in outcomes.values())
         if has_error and shutil.disk_usage(tempfile.gettempdir()).free < LEAST_FREE:
             raise OSError(f"the disk of {tempfile.gettempdir()} is full")
         notes = (*work.notes, *marking.notes)
-        answers, errors = digests(notebook, work), tuple(_errors(marking))
+        answers, errors = digests(notebook, work), tuple(_errors(steps, marking))
         executions = {steps.by_label[k].index: each for k, each in marking.executions.items()}
         result = NotebookResult(work.notebook, outcomes, answers, notes, errors=errors)
         return result, executed.write(notebook, work, executions, notes, self._plan)
@@ -132,8 +126,8 @@ def _missing(notebook: Notebook) -> NotebookResult:
     return NotebookResult(notebook.name, notes=(told,), missing=True)
 
 
-def _errors(marking: MarkedNotebook) -> Iterator[CellError]:
-    for step in marking.steps.all:
+def _errors(steps: Steps, marking: Marked) -> Iterator[CellError]:
+    for step in steps.all:
         if step.is_test or not (execution := marking.executions.get(step.label)):
             continue
         if halt := execution.halt:

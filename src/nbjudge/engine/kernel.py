@@ -30,6 +30,11 @@ class Execution(Struct, frozen=True):
     fatal: bool = False  # the processes cannot go on
     seconds: float = 0  # as charged
 
+    @property
+    def shows_figure(self) -> bool:
+        """Drawn or not."""
+        return any(o.data.get("text/plain", "").startswith("<Figure") for o in self.ran.outputs)
+
 
 class Kernel:
     def __init__(self, child: Child, side: Side, limits: Limits, begin: Begin) -> None:
@@ -58,7 +63,8 @@ class Kernel:
         """In the judge, a test's limits are shared with the `student` whose code it calls."""
         kernels = [student, self] if student else [self]
         usages = [Usage(kernel.child.pid, kernel._side.scratch) for kernel in kernels]
-        meter = Meter(usages, self._limits, seconds)
+        effort = request.access.effort if isinstance(request, Examine) else 0
+        meter = Meter(usages, self._limits, seconds, effort)
         ran, halt = self._wait(request, meter, kernels)
         # What a slow cell left behind must be charged to it, not to the next one.
         breach = meter.inspect() if ran and meter.wall else None

@@ -1,228 +1,179 @@
-"""Marks one notebook: by one run if all goes well, and by more where a result is in question."""
+"""Marks one notebook: the judged run, the plain run, and the rule that decides between them."""
 
-import re
-from functools import cached_property
+import ast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from nbjudge.engine import disclosure, limits
+from nbjudge.engine.decision import coarse, decide
 from nbjudge.engine.kernel import Execution
-from nbjudge.engine.notebook_run import JudgedRun, PlainRun, Setting
-from nbjudge.engine.steps import Step, Steps, imports_library
-from nbjudge.model.assignment import File
+from nbjudge.engine.notebook_run import JudgedRun, Setting
+from nbjudge.engine.plain_run import CheckingRun, ShieldedRun
+from nbjudge.engine.runs import Finished, finish
+from nbjudge.engine.steps import Step, Steps
+from nbjudge.model.assignment import File, Plan
 from nbjudge.model.notes import Note, note
 from nbjudge.model.results import Outcome, Verdict
-from nbjudge.wire.messages import Output
+from nbjudge.model.survey import CLOCK, Survey
+from nbjudge.notebook import syntax
 
-ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
-MISSING = ("FileNotFoundError", "ModuleNotFoundError", "OSError")
-SETTLED_BY_DRAWING = re.compile("tick|color|clim|extent|position|bbox|offset|buffer")
-LONGEST_HTML = 50_000
+ONLY_IN_THE_JUDGE = note("The test fails when the notebook runs from top to bottom.")
 
 
-class MarkedNotebook:
-    def __init__(
-        self, steps: Steps, setting: Setting, has_met_secret: bool, keep_files: bool
-    ) -> None:
-        """`has_met_secret`: their earlier notebooks have, and may have left it in a file."""
-        self.steps = steps
-        gives_secret = steps.script.gives_secret
-        self.has_met_secret = has_met_secret or bool(setting.plan.unreleased) or gives_secret
-        self._setting = setting
-        self._kind = JudgedRun if setting.survey.judged else PlainRun
-        run = self._kind(steps, setting).run()
-        if any(each.halt and each.halt.by_machine for each in run.executions.values()):
-            run = self._kind(steps, setting).run()
-        scratch = setting.student.scratch
-        self.written: list[File] = scratch.written() if keep_files and scratch else []
-        # The tests that ran in the judge at their own place, before those below them.
-        self._in_order = {
-            test.label
-            for test in steps.tests
-            if test.slot in setting.survey.judged and not run.has_tried_below
-        }
-        self.executions, self.outcomes, self.notes = run.executions, run.outcomes, run.notes
-        if not all(outcome.verdict is Verdict.PASSED for outcome in self.outcomes.values()):
-            self._try_without_scratch_cells()
-        for test in steps.tests:
-            if test.label not in self.outcomes:
-                self._adopt(test, self._plain)
-                self.notes += [item for item in self._plain.notes if _is_about(item, test)]
-        self._ask_where_unsure()
-        self._show_visible_failures()
+class Earlier(Struct, frozen=True):
+    """What a submission's earlier notebooks leave to the next."""
 
-    @cached_property
-    def _plain(self) -> PlainRun:
-        """Its process learns the tests, so it comes after the judged run, and leaves nothing."""
-        return PlainRun(self.steps, replace(self._setting, pictures=True)).run()
+    judged_files: tuple[File, ...] = ()
+    plain_files: tuple[File, ...] = ()  # these may hold secrets, so only a plain run gets them
+    saw_hidden_data: bool = False  # in a judged run, which may have saved it in a file
 
-    def _adopt(self, test: Step, run: PlainRun) -> None:
-        self._in_order.discard(test.label)
-        self.outcomes[test.label] = run.outcomes[test.label]
-        self.executions[test.label] = run.executions[test.label]
 
-    def _failing(self) -> list[Step]:
-        outcomes = ((test, self.outcomes.get(test.label)) for test in self.steps.tests)
-        return [
-            test for test, outcome in outcomes if outcome and outcome.verdict is not Verdict.PASSED
-        ]
+class Marked(Struct, frozen=True):
+    """Cells are known by their labels."""
 
-    def _try_without_scratch_cells(self) -> None:
-        """Such a cell may break a test long after it has ended."""
-        if all(step.code for step in self.steps.all):
-            return
-        scratch = self.steps.scratch
-        lingers = any(self.executions[k].ran.lingers for k in scratch & self.executions.keys())
-        verdicts = (*ACCIDENTS, Verdict.WRONG) if lingers else ACCIDENTS  # a thread may print
-        suspects = [t for t in self._failing() if self.outcomes[t.label].verdict in verdicts]
-        if not (suspects and scratch):
-            return
-        tidy = self._kind(self.steps, self._setting, skip=scratch).run()
-        for test in suspects:
-            if tidy.outcomes[test.label].points > self.outcomes[test.label].points:
-                self._adopt(test, tidy)
-                told = note(
-                    "Test {test} was run without the scratch cells, which broke it.",
-                    test=_name(test),
-                )
-                self.notes.append(told)
+    executions: dict[str, Execution]
+    outcomes: dict[str, Outcome]
+    notes: list[Note]
+    unexplained: list[Step]  # tests that the plain run has failed, for a reason that stays there
 
-    def _ask_where_unsure(self) -> None:
-        """Where a plain kernel gives less, that is the mark. Points that we, and not the student,
-        may have cost are for a person to decide."""
-        for test in self.steps.tests:
-            outcome, execution = self.outcomes[test.label], self.executions[test.label]
-            if outcome.points and execution.ran.crossing.suspect:
-                plain = self._plain.outcomes[test.label]
-                # Those errors come of reusing a name that the test needs, which is forgiven.
-                is_forgiven = plain.error in ("NameError", "TypeError", "AttributeError")
-                is_sound = not (is_forgiven or plain.cause or self._lacks_hidden_file(plain))
-                if is_sound and plain.points < outcome.points:
-                    self._adopt(test, self._plain)  # no tampering can gain by a lower mark
-        for test in self._failing():
-            execution = self.executions[test.label]
-            is_unanswered = self.outcomes[test.label].verdict is Verdict.NOT_ANSWERED
-            if is_unanswered and not execution.ran.crossing.suspect:
-                continue
-            if self._has_met_our_limits(test):
-                told = note(
-                    "Test {test} may have failed only because of the grader's limits, its "
-                    "confinement, or a library that it lacks.",
-                    test=_name(test),
-                    flag=True,
-                )
-                self.notes.append(told)
-            elif test.slot in self._setting.survey.judged and self._is_in_doubt(test, execution):
-                self._compare_with_plain_run(test)
 
-    def _compare_with_plain_run(self, test: Step) -> None:
-        plain = self._plain.outcomes[test.label]
-        if plain.points > self.outcomes[test.label].points or self._lacks_hidden_file(plain):
+def mark(
+    steps: Steps, setting: Setting, earlier: Earlier, is_trusted: bool
+) -> tuple[Marked, Earlier]:
+    """`is_trusted`: whoever reads the result may know the secrets."""
+    plan, survey = setting.plan, setting.survey
+    is_open = is_trusted or not disclosure.has_secrets(plan)
+    for_judge = replace(setting, carried=earlier.judged_files)
+    # With no test in the judge, that run is needed only for outputs that hold no hidden file.
+    judged = finish(JudgedRun(steps, for_judge)) if survey.judged or plan.hidden else Finished()
+    plain = _plain_run(steps, replace(setting, carried=earlier.plain_files), judged)
+    marked = combine(steps, plan, survey, judged, plain, is_open)
+    is_undrawn = not setting.pictures and any(e.shows_figure for e in judged.executions.values())
+    if is_undrawn and any(item.flag for item in marked.notes):
+        # A person will look, unless the undrawn figure was itself the difference.
+        judged = finish(JudgedRun(steps, replace(for_judge, pictures=True)))
+        marked = combine(steps, plan, survey, judged, plain, is_open)
+    safe, saw_hidden_data = disclosure.safe_to_show(steps, plan, judged, earlier.saw_hidden_data)
+    safe = set(marked.outcomes) if is_open else safe
+    shown = disclosure.shown(
+        steps, setting, marked.executions, marked.outcomes, safe, marked.unexplained
+    )
+    return replace(marked, outcomes=shown), Earlier(judged.written, plain.written, saw_hidden_data)
+
+
+def _plain_run(steps: Steps, setting: Setting, judged: Finished) -> Finished:
+    plain = finish(CheckingRun(steps, setting, judged.executions))
+    lower = [k for k, each in judged.outcomes.items() if plain.outcomes[k].points < each.points]
+    if lower and (run := ShieldedRun(steps, setting, judged.executions)).may_help:
+        shielded = finish(run)
+        for label in lower:
+            if shielded.outcomes[label].points > plain.outcomes[label].points:
+                plain.outcomes[label] = shielded.outcomes[label]
+    return plain
+
+
+def combine(
+    steps: Steps, plan: Plan, survey: Survey, judged: Finished, plain: Finished, is_open: bool
+) -> Marked:
+    """A pure function of the two runs. Unless `is_open`, a student learns no more from the plain
+    run than how it compares with the judge, and an unprotected test's points and verdict."""
+    first = judged if survey.judged or plan.hidden else plain
+    notes = [item for item in first.notes if first is judged or "test" not in item.values]
+    marked = Marked(dict(first.executions), {}, notes, [])
+
+    def take_from_plain_run(test: Step, kept: Outcome) -> None:
+        found = plain.outcomes[test.label]
+        # Graders read these, but so do students after `--reveal`, which shows no hidden file.
+        if is_open or not plan.hidden:
+            marked.executions[test.label] = plain.executions[test.label]
+            kept = replace(kept, detail=found.detail, test_line=found.test_line)
+        marked.outcomes[test.label] = found if is_open else kept
+        if not is_open and kept.verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
+            marked.unexplained.append(test)
+
+    for test in steps.tests:
+        checked = plain.outcomes[test.label]
+        if test.slot not in survey.judged:
+            take_from_plain_run(test, _points_and_verdict(test, checked))
+            notes += [item for item in plain.notes if item.values.get("test") == test.name]
+            is_withheld = plan.network and plan.hidden and checked.error in limits.MISSING_FILE
+            notes += _if_hindered(test, steps, plan, plain, is_open) or (
+                [_limited(test)] if is_withheld else []
+            )
+            continue
+        outcome = marked.outcomes[test.label] = judged.outcomes[test.label]
+        if test.slot in survey.unchecked:
+            checked = outcome
+        by_limit = checked.points < outcome.points and _by_limit(test, steps, survey, judged, plain)
+        decision = decide(outcome.points, checked.points, by_limit)
+        execution = judged.executions[test.label]
+        is_refused = execution.ran.crossing.refusal and not execution.halt
+        if decision.points < outcome.points:
+            take_from_plain_run(test, Outcome(Verdict.WRONG, 0, cause=ONLY_IN_THE_JUDGE))
+            notes += [_limited(test)] if decision.asks else []
+        elif decision.asks or (is_refused and test.slot in survey.unchecked):
             told = note(
-                "Test {test} fails in the judge, but may pass in a plain kernel. The answer is "
-                "unusual, or tampers with the test.",
-                test=_name(test),
+                "The two runs of test {test} gave different results. A teacher will look at it.",
+                test=test.name,
                 flag=True,
             )
-            self.notes.append(told)
-        elif self.executions[test.label].ran.crossing.refusal and not plain.points:
-            self._adopt(test, self._plain)  # it is wrong anyway, and this says how
-
-    def _lacks_hidden_file(self, outcome: Outcome) -> bool:
-        """Only the judge has those, so such a failure in a plain run says nothing."""
-        return bool(self._setting.plan.hidden) and outcome.error in MISSING and not outcome.line
-
-    def _is_in_doubt(self, test: Step, execution: Execution) -> bool:
-        if execution.halt:
-            return execution.halt.by_judge
-        # A test may use what an earlier one has left.
-        earlier = (self.executions[t.label] for t in self.steps.tests if t.index <= test.index)
-        crossings = (each.ran.crossing for each in earlier if not each.halt)
-        is_doubtful = any(each.refusal or each.doubtful or each.suspect for each in crossings)
-        return is_doubtful or self.steps.may_differ_in_a_kernel(test)
-
-    def _has_met_our_limits(self, test: Step) -> bool:
-        steps, imports = self.steps, self._setting.plan.imports
-        outcome = self.outcomes[test.label]
-        is_unprotected = test.slot in self._setting.survey.unprotected
-        if is_unprotected and self._lacks_hidden_file(outcome):
-            return True
-        own = [s for s in steps.all if s.code is None and s.index < test.index]
-        needed = [s for s in own if outcome.verdict in ACCIDENTS and s.label not in steps.scratch]
-        involved = [test, *steps.authors(test), *needed]
-        # A plot or an import is slow here, but is no endless loop.
-        is_slow = any(
-            "plot" in s.source or imports_library(s.source, imports) for s in involved[1:]
-        )
-        for each in (self.executions.get(step.label, Execution()) for step in involved):
-            if each.ran.failure and each.ran.failure.denied:
-                return True
-            if each.halt and (
-                each.halt.by_limit or (is_slow and each.halt.verdict is Verdict.OUT_OF_TIME)
-            ):
-                return True
-        return False
-
-    def _show_visible_failures(self) -> None:
-        """What an answer gives after it has seen a hidden input may carry that input. From
-        then on, what came out is taken from a run of the released tests alone."""
-        waiting = []
-        has_secrets = any(t.code and t.source != t.code.cell.released for t in self.steps.tests)
-        for test in self.steps.tests:
-            assert test.code
-            outcome = self.outcomes[test.label]
-            execution = self.executions[test.label]
-            is_visible = outcome.test_line and not (outcome.hidden or execution.halt)
-            shown = _shown(outcome, execution) if is_visible else outcome
-            if shown.html or (shown.message and outcome.verdict is Verdict.WRONG):
-                if self.has_met_secret or (has_secrets and test.label not in self._in_order):
-                    waiting.append(test)
-                else:
-                    self.outcomes[test.label] = shown
-            is_hidden = test.source != test.code.cell.released
-            self.has_met_secret |= is_hidden and (
-                execution.ran.crossing.revealed or execution.fatal
-            )
-        self.has_met_secret |= has_secrets and len(self._in_order) < len(self.steps.tests)
-        if not waiting or self.steps.script.gives_secret:
-            return
-        plan, survey = self._setting.plan, self._setting.survey
-        files = tuple(file for file in plan.files if file.path not in plan.unreleased)
-        if set(plan.unreleased) - set(plan.hidden):  # a leading cell may have read one
-            survey = replace(survey, leading=())
-        setting = replace(self._setting, plan=replace(plan, files=files), survey=survey, carried=())
-        clean = PlainRun(self.steps.as_released(waiting), setting).run()
-        for test in waiting:
-            outcome = self.outcomes[test.label]
-            if clean.outcomes[test.label].test_line == outcome.test_line:
-                self.outcomes[test.label] = _shown(outcome, clean.executions[test.label])
-
-    @property
-    def needs_pictures(self) -> bool:
-        """Whether figures were left undrawn though a person will look, or a failed test did."""
-        outputs = (output for each in self.executions.values() for output in each.ran.outputs)
-        if self._setting.pictures or not any(_is_figure(output) for output in outputs):
-            return False
-        judged = self._setting.survey.judged
-        needs = (judged[test.slot].needs for test in self._failing() if test.slot in judged)
-        has_looked = any(SETTLED_BY_DRAWING.search(need) for each in needs for need in each)
-        return has_looked or any(item.flag for item in self.notes)
+            notes.append(told)
+        else:
+            if is_refused:  # the answer is wrong anyway, and the judge cannot say how
+                take_from_plain_run(test, Outcome(Verdict.WRONG, 0))
+            notes += _if_hindered(test, steps, plan, judged, may_quote=True)
+    return marked
 
 
-def _is_figure(output: Output) -> bool:
-    return output.data.get("text/plain", "").startswith("<Figure")
+def _points_and_verdict(test: Step, outcome: Outcome) -> Outcome:
+    assert test.code and test.code.cell.points is not None
+    if outcome.verdict is Verdict.PASSED:
+        return Outcome(outcome.verdict, outcome.points)
+    gives_credit = any(isinstance(last, ast.Expr) for last in syntax.statements(test.source)[-1:])
+    points = coarse(outcome.points, test.code.cell.points) if gives_credit else 0
+    return Outcome(outcome.verdict, points)
 
 
-def _name(test: Step) -> str:
-    assert test.code
-    return test.code.cell.name
+def _by_limit(test: Step, steps: Steps, survey: Survey, judged: Finished, plain: Finished) -> bool:
+    """Whether the test reads the clock, or the plain run alone was stopped on the way to it."""
+
+    def is_stopped(run: Finished, step: Step) -> bool:
+        execution = run.executions.get(step.label)  # None: it was skipped for lack of time
+        failure = execution and execution.ran.failure
+        return not execution or bool(execution.halt or (failure and failure.denied))
+
+    above = (step for step in steps.all if step.index < test.index and not step.is_test)
+    is_stopped_here = any(
+        is_stopped(plain, s) and not is_stopped(judged, s) for s in (*above, test)
+    )
+    return is_stopped_here or CLOCK in survey.judged[test.slot].needs
 
 
-def _is_about(item: Note, test: Step) -> bool:
-    return item.values.get("test") == _name(test)
+def _if_hindered(
+    test: Step, steps: Steps, plan: Plan, run: Finished, may_quote: bool
+) -> list[Note]:
+    """Points that we, and not the student, may have cost are for a person to decide."""
+    if run.outcomes[test.label].verdict in (Verdict.PASSED, Verdict.NOT_ANSWERED):
+        return []
+    if not (execution := limits.hindered(test, steps, run.executions, plan)):
+        return []
+    if not (may_quote and (library := limits.missing_library(execution, steps))):
+        return [_limited(test)]
+    told = note(
+        "Test {test} may have failed only because the grader lacks the library {library}. "
+        "A teacher will look at it.",
+        test=test.name,
+        library=library,
+        flag=True,
+    )
+    return [told]
 
 
-def _shown(outcome: Outcome, execution: Execution) -> Outcome:
-    message = execution.ran.failure.message if execution.ran.failure else ""
-    html = "".join(output.data.get("text/html", "") for output in execution.ran.outputs)
-    message = "" if message == outcome.hint else message
-    return replace(outcome, message=message, html=html if len(html) <= LONGEST_HTML else "")
+def _limited(test: Step) -> Note:
+    return note(
+        "Test {test} may have failed only because of the grader's limits, its confinement, or a "
+        "library that it lacks.",
+        test=test.name,
+        flag=True,
+    )

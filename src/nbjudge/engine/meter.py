@@ -15,6 +15,7 @@ from nbjudge.sandbox.scratch import Scratch
 
 TICK = 0.05  # seconds; most cells end sooner, and are never measured
 THREADS_PER_PROCESS = 16
+SLOWEST_MACHINE = 10  # times as slow as an ordinary one
 
 
 class Halt(Struct, frozen=True):
@@ -24,7 +25,6 @@ class Halt(Struct, frozen=True):
     cause: Note
     by_limit: bool = False  # one of ours, which a plain kernel does not have
     by_machine: bool = False  # killed, and not by us: the machine may be out of memory
-    by_judge: bool = False  # much of the time went on the judge, and on values crossing
 
     @property
     def error(self) -> str:
@@ -87,8 +87,12 @@ class Usage:
 class Meter:
     """For one cell. A test in the judge has two usages: the student's, then the judge's."""
 
-    def __init__(self, usages: Sequence[Usage], limits: Limits, seconds: float | None) -> None:
+    def __init__(
+        self, usages: Sequence[Usage], limits: Limits, seconds: float | None, effort: int = 0
+    ) -> None:
+        """`effort` is the test's; see Access."""
         self._usages = usages
+        self._for_crossing = SLOWEST_MACHINE * effort
         self._limits = limits
         self._seconds = seconds
         self._pending = self._asleep = self.wall = 0.0
@@ -121,11 +125,11 @@ class Meter:
         if limit is None:
             return None
         own, judges = self._usages[0].cpu, sum(usage.cpu for usage in self._usages[1:])
-        self.is_judges_doing = judges > 2 * limit + 2
+        self.is_judges_doing = judges > 2 * limit + 2 + self._for_crossing
         is_stalled = self._asleep > 2 * limit + 1 or self.wall > 30 * limit + 60
         if own > limit + judges or self.is_judges_doing or is_stalled:
             cause = note("The code did not finish in {limit} s.", limit=f"{limit:g}")
-            return Halt(Verdict.OUT_OF_TIME, cause, by_judge=judges > limit / 4)
+            return Halt(Verdict.OUT_OF_TIME, cause)
         return None
 
 

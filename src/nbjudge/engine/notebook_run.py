@@ -31,12 +31,14 @@ class Setting(Struct, frozen=True):
     plan: Plan
     servers: Servers
     student: Side
+    plain: Side  # the same folder, with servers of its own that may read hidden files
     judge: Side
     survey: Survey
-    files: tuple[File, ...]  # the student's own, and what their earlier notebooks have written
-    carried: tuple[File, ...] = ()
+    files: tuple[File, ...]  # the student's own
+    carried: tuple[File, ...] = ()  # what their earlier notebooks have written
     seed: int = 0
     pictures: bool = True
+    keeps_files: bool = False  # another notebook follows, which may read what this one writes
 
 
 class Restart(Exception):
@@ -47,20 +49,19 @@ class PlainRun:
     """Every cell runs in the student's process, tests too, as in nbgrader."""
 
     watched = False
-    has_tried_below = False
 
-    def __init__(self, steps: Steps, setting: Setting, skip: Container[str] = ()) -> None:
+    def __init__(self, steps: Steps, setting: Setting) -> None:
         self.steps = steps
         self.setting = setting
-        self._order = [step for step in steps.all if step.label not in skip]
-        self._lost: dict[str, Execution] = {}  # cells that are not worth running a second time
 
-    def run(self) -> Self:
+    def run(self, skip: Container[str] = ()) -> Self:
+        self._order = [step for step in self.steps.all if step.label not in skip]
+        self._lost: dict[str, Execution] = {}  # cells that are not worth running a second time
         while True:
             self.executions: dict[str, Execution] = {}  # by label
             self.outcomes: dict[str, Outcome] = {}
             self.notes: list[Note] = []
-            self._own_time = 0.0
+            self._own_time, self.has_tried_below = 0.0, False
             try:
                 with ExitStack() as self._stack:
                     ours, theirs = map(self._stack.enter_context, socket.socketpair())
@@ -74,7 +75,7 @@ class PlainRun:
         setting = self.setting
         files = {f.path: f for f in (*setting.plan.files_with(setting.files), *setting.carried)}
         leading = self._leading()
-        cells = tuple(self._request(step) for step in leading)
+        cells = tuple(PlainRun._request(self, step) for step in leading)  # one server for all runs
         self.student = self._kernel(setting.student, [*files.values()], students_end, cells)
         for step, ran in zip(leading, self.student.child.leading, strict=True):
             self.executions[step.label] = Execution(ran)
@@ -157,19 +158,11 @@ class PlainRun:
 
     def _record(self, test: Step, execution: Execution | None) -> None:
         if execution:
-            if execution.ran.told and not self._may_tell:
-                execution = replace(execution, ran=replace(execution.ran, told=()))
             self.executions[test.label] = execution
-            self.outcomes[test.label] = score(test, execution, self.steps, self.executions)
+            self.outcomes[test.label] = self._score(test, execution)
 
-    @property
-    def _may_tell(self) -> bool:
-        """In their own process a student's code could speak for the test, and quote its secrets."""
-        plan = self.setting.plan
-        cells = (cell for notebook in plan.assignment.notebooks for cell in notebook.cells)
-        return not plan.unreleased and all(
-            c.source == c.released for c in cells if c.type == "code"
-        )
+    def _score(self, test: Step, execution: Execution) -> Outcome:
+        return score(test, execution, self.steps, self.executions)
 
     def _try_answer_below(self, test: Step) -> None:
         assert test.code
@@ -179,7 +172,7 @@ class PlainRun:
         self.has_tried_below = True
         execution = self._test(test, f"{test.label} again")
         assert execution
-        second = score(test, execution, self.steps, self.executions)
+        second = self._score(test, execution)
         was_undefined = first.verdict is Verdict.NOT_ANSWERED or first.error == "NameError"
         is_better = second.points > first.points or second.verdict is Verdict.PASSED
         if is_better or was_undefined:
@@ -218,12 +211,9 @@ class PlainRun:
     def _time(self, step: Step) -> float | None:
         """A function may import its library only when a test calls it."""
         plan = self.setting.plan
-        sources = [
-            s.source
-            for s in self.steps.theirs
-            if s is step or step.is_test and "  import " in s.source
-        ]
-        if plan.limits.seconds and any(imports_library(text, plan.imports) for text in sources):
+        sources = self.steps.theirs if step.is_test else [step] * step.student
+        imports = (imports_library(s.source, plan.imports, step.is_test) for s in sources)
+        if plan.limits.seconds and any(imports):
             return plan.limits.seconds + IMPORT_SECONDS
         return plan.limits.seconds
 
@@ -231,8 +221,6 @@ class PlainRun:
 class JudgedRun(PlainRun):
     """Tests run in the judge, which has its own copy of the given cells. Those that need the
     student's process are left out."""
-
-    _may_tell = True
 
     def _start(self, students_end: socket.socket, judges_end: socket.socket) -> None:
         super()._start(students_end, judges_end)
@@ -273,9 +261,6 @@ class JudgedRun(PlainRun):
         if halt := self.judge.run(request, self.setting.plan.limits.seconds).halt:
             raise RuntimeError(f"{request.label} failed in the judge: {halt.cause}")
 
-    def _data(self, step: Step) -> set[str]:
-        return self.steps.data_at_stake(step)
-
     def _access(self, step: Step) -> Access:
         return self.setting.survey.judged[step.slot]
 
@@ -309,8 +294,7 @@ class JudgedRun(PlainRun):
             shown=tuple(sorted(shown)),
             classes=step.code.classes,
             cells={s.label: s.source for s in self.steps.theirs} if test.reads_source else {},
-            words=test.words if self.watched else frozenset(),
-            data=tuple(self._data(step).difference(access.theirs)),
-            pickles=not test.words.isdisjoint(("pickle", "joblib", "dill", "read_pickle")),
+            identifiers=test.identifiers if self.watched else frozenset(),
+            pickles=not test.identifiers.isdisjoint(("pickle", "joblib", "dill", "read_pickle")),
         )
         return self._execute(key, self.judge, request, seconds)

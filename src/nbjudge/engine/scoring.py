@@ -1,7 +1,7 @@
 """From how a test cell ran to its verdict, its points, and what a student may be told."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -26,7 +26,7 @@ def score(
     outcome = _own_outcome(test, execution, steps)
     if outcome.points or outcome.verdict is Verdict.PASSED or execution.halt:
         return replace(outcome, told=execution.ran.told)
-    for step in steps.authors(test):
+    for step in [*steps.authors(test), *_broken_imports(test, steps, cells)]:
         earlier = cells.get(step.label, Execution())
         is_undefined = outcome.error == "NameError" or outcome is NOT_ANSWERED
         if earlier.halt or (earlier.ran.failure and is_undefined):
@@ -34,6 +34,16 @@ def score(
     if outcome is NOT_ANSWERED or not steps.is_answered(test):
         return NOT_ANSWERED
     return replace(outcome, told=execution.ran.told)
+
+
+def _broken_imports(test: Step, steps: Steps, cells: Mapping[str, Execution]) -> Iterator[Step]:
+    """The given cells that failed inside a student's module, and so left the test a name short."""
+    for step in (step for step in steps.all if step.index < test.index):
+        failure = cells.get(step.label, Execution()).ran.failure
+        place = failure and not step.is_test and students_place(failure, steps)
+        is_in_module = place and place[0].label not in steps.by_label
+        if is_in_module and syntax.binds(step.source) & steps.script.tests[test.slot].reads:
+            yield step
 
 
 def _own_outcome(test: Step, execution: Execution, steps: Steps) -> Outcome:
@@ -76,7 +86,7 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
         detail=failure.message,
         test_line=test_line,
     )
-    if place := _students_place(failure, steps):
+    if place := students_place(failure, steps):
         # The text comes from the notebook as handed in. The process only gave the line's number.
         source, number = place[0].source, place[1]
         line = source.split("\n")[number - 1].strip()[:LONGEST_LINE]
@@ -88,27 +98,24 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
         left = leftovers(steps.script.notebook, steps.work) if is_written else frozenset()
         if not (place and (place[0].index, place[1]) in left):
             return NOT_ANSWERED
-    if not (failure.student or place):
-        outcome = replace(outcome, hint=_hint(failure, steps))
-        if failure.kind == "AssertionError":
-            return replace(outcome, verdict=Verdict.WRONG)
+    if failure.kind == "AssertionError" and not (failure.student or place):
+        return replace(outcome, verdict=Verdict.WRONG, hint=_hint(failure, steps))
     # The student's process chose this word, so only a built-in class's name may pass.
     kind = getattr(builtins, failure.kind, None)
     known = isinstance(kind, type) and issubclass(kind, BaseException)
     return replace(outcome, error=failure.kind if known else "Exception")
 
 
-def _students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:
+def students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:
     for label, number in reversed(failure.student_frames or failure.frames):
-        step = steps.by_label.get(label)
-        if step and step.student and 0 < number <= step.source.count("\n") + 1:
+        step = steps.written_by_student(label)
+        if step and 0 < number <= step.source.count("\n") + 1:
             return step, number
     return None
 
 
 def _hint(failure: Failure, steps: Steps) -> str:
-    for label, number in reversed(failure.frames):
-        step = steps.by_label.get(label)
-        if step and step.code and (hint := syntax.hint_at(step.code.cell.source, number)):
-            return hint
-    return ""
+    """The message of the assert that has failed. One that was only waiting for a value has none."""
+    label, number = failure.frames[-1] if failure.frames else ("", 0)
+    step = steps.by_label.get(label)
+    return syntax.hint_at(step.code.cell.source, number) if step and step.code else ""

@@ -1,7 +1,6 @@
 """What the instructor's code says about names, worked out once for the whole class."""
 
 import ast
-import re
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -11,7 +10,8 @@ from nbjudge.notebook import syntax
 from nbjudge.wire.messages import BOUNDARY
 
 NAMESPACES = ("globals", "locals", "dir", "vars")
-READS_SOURCE = re.compile(r"getsource|findsource|linecache")
+READS_SOURCE = {"getsource", "getsourcelines", "findsource", "linecache"}
+CLASS_MAKERS = {"namedtuple", "NamedTuple", "Enum", "IntEnum", "StrEnum", "make_dataclass"}
 
 
 class Code(Struct, frozen=True):
@@ -34,7 +34,7 @@ class Test(Struct, frozen=True):
     defined: frozenset[str]  # their names,
     shown: frozenset[str]  # and the other names that the visible part sets
     reads_source: bool
-    words: frozenset[str]  # all those of its text and of those functions'
+    identifiers: frozenset[str]  # all those of its code and of those functions
 
 
 def closure(names: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
@@ -80,18 +80,6 @@ class Script:
                 self.given_reads |= syntax.free(cell.source)
         # Whether a given cell, which runs in the student's process too, has a hidden part.
         self.gives_secret = any(code.cell.source != code.cell.released for code in self.given)
-        self.imports = {
-            n for n, tool in self.tools.items() if isinstance(tool, ast.Import | ast.ImportFrom)
-        }
-        self._links = {
-            name: syntax.globals_read(tool) | syntax.declared_global(tool)
-            for name, tool in self.tools.items()
-        }
-        # What the given cells make and the tests only read. A class counts, for its attributes.
-        functions = {n for n, tool in self.tools.items() if not isinstance(tool, ast.ClassDef)}
-        made = set().union(*(syntax.binds(code.cell.source) for code in self.given))
-        read = set().union(*(test.reads for test in self.tests.values()))
-        self.data = (made & read).difference(functions, *(t.sets for t in self.tests.values()))
 
     def _analyse(self, cell: Cell) -> Test:
         links = {name: syntax.globals_read(tool) for name, tool in self.tools.items()}
@@ -108,7 +96,7 @@ class Script:
         quoted = frozenset(filter(str.isidentifier, texts) if lookups else ())
         deletes |= patched | (quoted if any(map(_changes_namespace, nodes)) else set())
         declared = {name for part in parts for name in syntax.declared_global(part)}
-        words = syntax.words(cell.source).union(*(syntax.words(ast.unparse(p)) for p in parts))
+        words = syntax.identifiers(cell.source).union(*map(syntax.identifiers_in, parts))
         defined = frozenset(tools_of(cell.released).keys() - self.answer_names)
         return Test(
             judged=_with_boundary(cell),
@@ -120,13 +108,9 @@ class Script:
             definitions=syntax.definitions(cell.released, leaving=self.answer_names),
             defined=defined,
             shown=frozenset(syntax.binds(cell.released) - tools_of(cell.released).keys()),
-            reads_source=bool(READS_SOURCE.search(" ".join(words))),
-            words=frozenset(words),
+            reads_source=not READS_SOURCE.isdisjoint(words),
+            identifiers=frozenset(words),
         )
-
-    def reach(self, names: Iterable[str]) -> set[str]:
-        """These names, and all that the instructor's functions among them use."""
-        return closure(names, self._links)
 
     def sources(self, judge: bool) -> dict[str, str]:
         """What one side may compile ahead, by label."""
@@ -163,7 +147,7 @@ def _classes(cell: Cell) -> tuple[str, ...]:
     return tuple(
         name
         for statement in syntax.statements(text)
-        if isinstance(statement, ast.ClassDef) or "namedtuple" in text or "Enum(" in text
+        if isinstance(statement, ast.ClassDef) or CLASS_MAKERS & syntax.identifiers_in(statement)
         for name in syntax.bound_by(statement, imports=False)
     )
 

@@ -1,22 +1,21 @@
 """One student's code cells, in the order in which they run. They are analysed only on need."""
 
+import ast
+import builtins
 import copy
-import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.engine.script import Code, Script, closure
-from nbjudge.model.assignment import Role
+from nbjudge.model.assignment import File, Role
 from nbjudge.model.work import Work
 from nbjudge.notebook import syntax
 from nbjudge.submission.answers import Answers
-
-_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 
 
 class Step(Struct, frozen=True):
@@ -31,13 +30,19 @@ class Step(Struct, frozen=True):
         return self.code is not None and self.code.cell.role is Role.TEST
 
     @property
+    def name(self) -> str:
+        return self.code.cell.name if self.code else ""
+
+    @property
     def slot(self) -> int:
         return self.code.slot if self.code else -1
 
 
 class Steps:
-    def __init__(self, script: Script, work: Work) -> None:
+    def __init__(self, script: Script, work: Work, files: Iterable[File] = ()) -> None:
+        """`files` are the student's own."""
         self.script, self.work = script, work
+        self._modules = {file.path: file.content for file in files if file.path.endswith(".py")}
         self.all: list[Step] = []
         for index, entry in enumerate(work.entries):
             source = entry.source if entry.code is None else entry.code
@@ -51,16 +56,35 @@ class Steps:
         self.tests = [step for step in self.all if step.is_test]
         self.theirs = [step for step in self.all if step.student]
 
+    def written_by_student(self, label: str) -> Step | None:
+        """Their cell or their module that has this label in a traceback."""
+        if label in self._modules:
+            text = self._modules[label].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            return Step(-1, label, text, student=True)
+        step = self.by_label.get(label)
+        return step if step and step.student else None
+
+    def without_hidden_parts(self, slots: Collection[int]) -> "Steps":
+        steps = copy.copy(self)
+        steps.all = [
+            replace(step, source=step.code.cell.released)
+            if step.code and step.slot in slots
+            else step
+            for step in self.all
+        ]
+        return steps
+
     def as_released(self, tests: list[Step]) -> "Steps":
         """As far as the last of these tests, with nothing hidden, and only the tests they need."""
-        steps, names = copy.copy(self), set(self.reading(frozenset(self.script.names)))
-        steps.all = []
-        for step in reversed(self.all[: self.all.index(tests[-1]) + 1]):
-            if not (step.code and step.is_test):
+        steps = self.without_hidden_parts(self.script.tests)
+        names, slots = self.reading(frozenset(self.script.names)), {test.slot for test in tests}
+        above, steps.all = steps.all[: self.all.index(tests[-1]) + 1], []
+        for step in reversed(above):
+            if not step.is_test:
                 steps.all.insert(0, step)
-            elif step in tests or names & self.script.tests[step.slot].sets:
+            elif step.slot in slots or names & self.script.tests[step.slot].sets:
                 names |= self.script.tests[step.slot].reads
-                steps.all.insert(0, replace(step, source=step.code.cell.released))
+                steps.all.insert(0, step)
         return steps
 
     @cached_property
@@ -114,33 +138,33 @@ class Steps:
         is_written = any(index < test.index or not above for index in holding)
         return is_written or not cells or (bool(answers.own) and not uses)
 
-    def data_at_stake(self, test: Step) -> set[str]:
-        """The given data that the test reads, and that the student's code may have changed or used,
-        itself or through a given cell below it. A name that they have taken over is theirs."""
-        data = self.script.data & self.script.tests[test.slot].reads
-        if not (data and self.theirs):
-            return set()
-        above = (s for s in self.all if self.theirs[0].index <= s.index < test.index)
-        words = set().union(*(syntax.words(step.source) for step in above if not step.is_test))
-        data &= self.script.reach(words)
-        steps = (step for step in self.theirs if not data.isdisjoint(self._words[step.label]))
-        statements = (each for step in steps for each in syntax.statements(step.source))
-        # `a -= 1` and `a = a[1:]` are changes to the data, and no other use of its name.
-        taken = (set(syntax.bound_by(each)) - syntax.globals_read(each) for each in statements)
-        return data.difference(*taken)
+    def behind(self, test: Step) -> list[Step]:
+        """The cells that make or change what the test uses, directly or through other cells."""
+        cells = {s.label: s for s in self.all if not s.is_test and s.index < test.index}
+        links: dict[str, set[str]] = defaultdict(set)
+        for label, step in cells.items():
+            links[label] = set(syntax.free(step.source))
+            for name in set().union(*map(syntax.changed_by, syntax.statements(step.source))):
+                links[name].add(label)
+        authors = {step.label: step for step in self.authors(test)}
+        found = closure([*self.script.tests[test.slot].reads, *authors, "*"], links)
+        return [step for label, step in (cells | authors).items() if label in found]
 
-    def may_differ_in_a_kernel(self, test: Step) -> bool:
-        """Whether the student's code and the test have something in common that the judge keeps
-        apart: given data that the student has replaced, a test's variable, or a seed."""
-        script, about = self.script, self.script.tests[test.slot]
-        data = (about.reads & script.names).difference(script.tools, script.answer_names)
-        above = [step for step in self.theirs if step.index < test.index]
-        is_replaced = any(data & self.binds.get(step.label, set()) for step in above)
-        is_seeded = "seed" in about.words and any("random" in self._words[s.label] for s in above)
-        earlier = (script.tests[step.slot] for step in self.tests if step.index <= test.index)
-        variables = frozenset().union(*(each.sets for each in earlier))
-        variables = variables.difference(script.given_reads, script.imports, *self.binds.values())
-        return is_replaced or is_seeded or bool(self.reading(variables))
+    def reused_names(self) -> set[str]:
+        """The names that the student has taken for their own variables, though the instructor's
+        code needs them for something else. `data = data[1:]` changes the data, and is no reuse."""
+        script, taken = self.script, set()
+        for step in self.theirs:
+            is_given = step.code and step.code.cell.role is not Role.ANSWER
+            original = syntax.binds(step.code.cell.source) if step.code and is_given else set()
+            for statement in syntax.statements(step.source):
+                bound = {*syntax.bound_by(statement), *syntax.declared_global(statement)}
+                taken |= bound - syntax.updated_by(statement) - original
+        builtin = set(vars(builtins))
+        if "*" in taken:  # as in `from numpy import *`
+            taken |= builtin.union(script.tools)
+        needed = script.given_reads.union(*(test.reads for test in script.tests.values()))
+        return (taken & needed & (script.names | builtin)) - script.answer_names
 
     @cached_property
     def scratch(self) -> set[str]:
@@ -156,9 +180,13 @@ class Steps:
         return {step.label for step in own} - closure(roots, links)
 
 
-def imports_library(source: str, loaded: Iterable[str]) -> bool:
-    """Whether the cell may load a large library that the warm server has not."""
-    return "import" in source and bool(
-        set(_IMPORT.findall(source))
-        - {"numpy", *sys.stdlib_module_names, *(m.partition(".")[0] for m in loaded)}
-    )
+def imports_library(source: str, loaded: Iterable[str], in_calls: bool = False) -> bool:
+    """Whether the cell may load a large library that the warm server has not. With `in_calls`,
+    only the imports inside its functions count."""
+    if "import" not in source:
+        return False
+    parts: Iterable[ast.AST] = syntax.statements(source)
+    if in_calls:
+        parts = (n for part in parts for n in ast.walk(part) if isinstance(n, ast.FunctionDef))
+    imported = {name.partition(".")[0] for part in parts for name in syntax.imports_in(part)}
+    return bool(imported - {"numpy", *sys.stdlib_module_names, *(m.split(".")[0] for m in loaded)})

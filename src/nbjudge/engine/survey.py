@@ -4,43 +4,34 @@ Each judged run teaches something that the next one starts from, until a run tea
 """
 
 import ast
-import math
 from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
 
+from nbjudge.engine.limits import MISSING_FILE
 from nbjudge.engine.notebook_run import JudgedRun, PlainRun, Setting
+from nbjudge.engine.plain_run import CheckingRun
 from nbjudge.engine.script import Test
 from nbjudge.engine.servers import modules_in
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.engine.watched_runs import (
     HISTORY,
-    PATIENCE,
-    TOO_SLOW,
     WatchedJudgedRun,
     WatchedPlainRun,
 )
 from nbjudge.judge.link import ANY_OPERATOR, SUBCLASSES
 from nbjudge.model.assignment import File
 from nbjudge.model.results import Outcome, Verdict
-from nbjudge.model.survey import Survey
+from nbjudge.model.survey import FIGURES, Survey
 from nbjudge.notebook import syntax
 from nbjudge.notebook.template import unanswered
 
-# What the reference's run cannot show. A sign is a few words, all of which the test holds.
-BY_WORDS = {
-    "it reads which modules are loaded": ["sys modules"],
-    "it awaits": ["await"],
-    "it captures what is displayed": ["capture_output outputs"],
-    "it reads how a value lies in memory": [
-        *("shares_memory values", "shares_memory to_numpy", "owndata", "OWNDATA"),
-        *("c_contiguous", "C_CONTIGUOUS", "f_contiguous", "F_CONTIGUOUS", "is_contiguous"),
-    ],
-}
 # A test that the reference does not get through may do any of this past the point where it fails.
 SUSPECT = {"patch", "setattr", "delattr", "process_time", "eval", "exec", "subprocess", "signal"}
 OF_FILES = {"open", "Path", "os", "tempfile", "read_csv", "to_csv", "load", "loadtxt", "imread"}
+# Watching slows a run, and protection must not depend on this machine's speed.
+PATIENCE, SPARE_SECONDS = 5, 20
 MOST_ONE_BY_ONE = 3  # tests given up singly, in case the others fail only because that one did
 
 
@@ -50,9 +41,14 @@ def all_unprotected(steps: Steps, reason: str) -> Survey:
 
 def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
     """`steps` are the reference's. Also returns the files that it leaves for the next notebook."""
-    # The reference is trusted, so in its plain run the tests find their hidden files too.
-    open_plan = replace(setting.plan, hidden=())
-    plain = WatchedPlainRun(steps, replace(setting, plan=open_plan, pictures=True)).run()
+    limits = setting.plan.limits
+    seconds = limits.seconds and PATIENCE * limits.seconds + SPARE_SECONDS
+    patient = replace(setting.plan, limits=replace(limits, seconds=seconds))
+    # The reference is trusted, so in its plain run the tests always find their hidden files.
+    watched = replace(setting, plan=replace(patient, hidden=()), pictures=True)
+    plain = WatchedPlainRun(steps, watched).run()
+    if not any(execution.halt for execution in plain.executions.values()):
+        setting = replace(setting, plan=patient)  # an endless loop is not worth waiting for again
     written = setting.student.scratch.written() if setting.student.scratch else []
     paths = [file.path for file in written if not file.path.startswith(".")]
     modules = modules_in([*setting.plan.editable, *paths, *(f.path for f in setting.carried)])
@@ -65,12 +61,28 @@ def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
         },
         resumed=plain.resumed(),
         leading=plain.leading(),
-        files=bool(paths),
+        files=bool(paths) or plain.wrote_files,
         changed_files=tuple(sorted(given.intersection(paths))),
         modules=modules,
     )
-    search = _Search(steps, replace(setting, pictures=False), plain)
-    return search.settle(survey), written
+    survey = _Search(steps, replace(setting, pictures=False), plain).settle(survey)
+    if setting.plan.network:
+        survey = replace(
+            survey, unchecked=_unchecked(steps, replace(setting, survey=survey), plain)
+        )
+    return survey, written
+
+
+def _unchecked(steps: Steps, setting: Setting, plain: PlainRun) -> tuple[int, ...]:
+    """The judged tests that have a hidden part, or that need another's or a hidden file."""
+    run = CheckingRun(steps, setting, {}).run()
+    return tuple(
+        test.slot
+        for test in steps.tests
+        if test.code and test.slot in setting.survey.judged
+        if test.source != test.code.cell.released
+        or _gist(run.outcomes[test.label]) != _gist(plain.outcomes[test.label])
+    )
 
 
 def _plain_reason(step: Step, steps: Steps, plain: PlainRun, has_hidden_files: bool) -> str:
@@ -79,9 +91,6 @@ def _plain_reason(step: Step, steps: Steps, plain: PlainRun, has_hidden_files: b
     test = steps.script.tests[step.slot]
     if (test.reads & HISTORY).difference(steps.script.names, steps.script.answer_names):
         return "it reads the kernel's history"
-    for reason, signs in BY_WORDS.items():
-        if any(set(sign.split()) <= test.words for sign in signs):
-            return reason
     if plain.outcomes[step.label].points or plain.outcomes[step.label].verdict is Verdict.PASSED:
         return ""
     script = steps.script
@@ -89,9 +98,9 @@ def _plain_reason(step: Step, steps: Steps, plain: PlainRun, has_hidden_files: b
     answers = {cell.name for cell in script.notebook.cells if test.reads & set(cell.defines)}
     # Only a reference shows which of the given data an answer is meant to change.
     reads_data = (test.reads & script.names) - script.tools.keys() - script.answer_names
-    needs_judge = has_hidden_files and not test.words.isdisjoint(OF_FILES)
+    needs_judge = has_hidden_files and not test.identifiers.isdisjoint(OF_FILES)
     is_known = needs_judge or (answers and not (answers & missing and reads_data))
-    if is_known and not (test.words & SUSPECT or _sets_attributes(step.source)):
+    if is_known and not (test.identifiers & SUSPECT or _sets_attributes(step.source)):
         return ""
     return "the reference does not pass it, so nothing shows that the judge could run it"
 
@@ -108,6 +117,7 @@ class _Search:
         self._steps, self._setting, self._plain = steps, setting, plain
         self._adopted: dict[int, set[str]] = defaultdict(set)
         self._refused: set[int] = set()
+        self._peeking: set[int] = set()  # tests of an answer that opens a hidden file
         self._changed_modules: set[str] = set()
 
     def settle(self, survey: Survey) -> Survey:
@@ -124,6 +134,8 @@ class _Search:
                     other, fewer = self._converge(replace(survey, **{name: value}))
                     if len(fewer) < len(failing):
                         survey, failing = other, fewer
+            # The plain run would pass these, but no student has the file that the reference opens.
+            failing = {slot: why for slot, why in failing.items() if slot not in self._peeking}
             if not failing:
                 return survey
             given_up += 1
@@ -135,18 +147,17 @@ class _Search:
         """Also returns the tests that still go otherwise than in the plain run, and how."""
         while True:
             setting = replace(self._setting, survey=survey, pictures=survey.pictures)
-            run = WatchedJudgedRun(self._steps, setting, self._plain, self._adopted).run()
+            run = WatchedJudgedRun(self._steps, setting, self._adopted).run()
             survey = run.learned()
             self._changed_modules |= run.changed_modules
             if not run.has_news:
                 break
         failing = self._differences(run)
         for step in self._steps.tests:
-            if step.label in run.outcomes and run.outcomes[step.label].test_line:
-                survey = _allowing_for_the_rest(
-                    survey, step.slot, self._steps.script.tests[step.slot]
-                )
-        if not failing:  # as a student's would go, with no leave given for learning
+            if (outcome := run.outcomes.get(step.label)) and outcome.test_line:
+                test = self._steps.script.tests[step.slot]
+                survey = _allowing_for_the_rest(survey, step.slot, test, outcome)
+        if not failing:  # run it again with a student's restrictions
             survey, failing = self._confirm(survey)
         return survey, failing
 
@@ -156,13 +167,6 @@ class _Search:
         failing = self._differences(run)
         if failing and survey.leading:
             return self._confirm(replace(survey, leading=()))
-        limit = setting.plan.limits.seconds or math.inf
-        for step in (step for step in self._steps.tests if step.label in run.outcomes):
-            # So near the limit, an answer only a little slower than the reference would miss it.
-            plain = self._plain.executions[step.label].seconds
-            if run.executions[step.label].seconds > max(limit / 2, PATIENCE * plain + 1):
-                failing[step.slot] = TOO_SLOW
-                self._refused.add(step.slot)
         return survey, failing
 
     def _differences(self, run: JudgedRun) -> dict[int, str]:
@@ -173,19 +177,25 @@ class _Search:
                 cause = got.detail.strip().partition("\n")[0] or got.cause or got.verdict
                 if run.executions[step.label].ran.crossing.refusal:
                     self._refused.add(step.slot)
+                if self._setting.plan.hidden and got.line and got.error in MISSING_FILE:
+                    self._peeking.add(step.slot)
+                else:
+                    self._peeking.discard(step.slot)
                 found[step.slot] = f"the reference passes it only there ({cause!s:.150})"
         return found
 
 
-def _allowing_for_the_rest(survey: Survey, slot: int, test: Test) -> Survey:
-    """The reference stopped partway through this test, so only its text tells what it needs."""
+def _allowing_for_the_rest(survey: Survey, slot: int, test: Test, outcome: Outcome) -> Survey:
+    """The reference stopped partway through this test, so only its code tells what it needs."""
     if not (access := survey.judged.get(slot)):
         return survey
-    needs = {ANY_OPERATOR, SUBCLASSES, *(f".{word}" for word in test.words)}
+    needs = {ANY_OPERATOR, SUBCLASSES, *(f".{word}" for word in test.identifiers)}
+    if outcome.verdict is not Verdict.WRONG:  # it may not have come to the answer's figure
+        needs.add(FIGURES)
     access = replace(
-        access, needs=access.needs | needs, random=access.random or "seed" in test.words
+        access, needs=access.needs | needs, random=access.random or "seed" in test.identifiers
     )
-    files = survey.files or not test.words.isdisjoint(OF_FILES)
+    files = survey.files or not test.identifiers.isdisjoint(OF_FILES)
     return replace(survey, judged=survey.judged | {slot: access}, files=files)
 
 

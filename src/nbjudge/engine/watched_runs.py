@@ -1,6 +1,8 @@
 """Runs of the reference that look at both processes between cells, and note what they see."""
 
+import ast
 import builtins
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -12,14 +14,12 @@ from nbjudge.engine.script import Test, closure, tools_of
 from nbjudge.engine.servers import modules_in
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.model.assignment import Role
-from nbjudge.model.survey import Access, Survey
+from nbjudge.model.survey import FIGURES, Access, Survey
 from nbjudge.notebook import syntax
-from nbjudge.wire.messages import Observe, Observed
+from nbjudge.wire.messages import Observe, Observed, Run
 
 HISTORY = {"In", "Out", "_", "__", "_i", "_ii", "_ih", "_oh", "get_ipython"}
 BUILTINS = {*vars(builtins), "display", "exit", "quit"}
-TOO_SLOW = "it sends too much between the test and the answer"
-PATIENCE = 4  # times as long as a test takes in the plain run
 
 
 class _Given(NamedTuple):
@@ -37,6 +37,10 @@ class WatchedPlainRun(PlainRun):
         self._given_random = self.student.observe(Observe()).random
         self._facts: dict[int, _Given] = {}
         super()._run_all()
+        self.wrote_files = self.student.observe(Observe()).wrote_files
+
+    def _request(self, step: Step) -> Run:
+        return replace(super()._request(step), profiled=not (step.student or step.is_test))
 
     def _cell(self, step: Step) -> None:
         if step.student:
@@ -75,17 +79,15 @@ class WatchedJudgedRun(JudgedRun):
 
     watched = True
 
-    def __init__(
-        self, steps: Steps, setting: Setting, plain: PlainRun, adopted: dict[int, set[str]]
-    ) -> None:
+    def __init__(self, steps: Steps, setting: Setting, adopted: dict[int, set[str]]) -> None:
         super().__init__(steps, setting)
-        self._plain = plain
         self.changed_modules: set[str] = set()  # the course's, whose variables an answer changes
         self._adopted = adopted  # by test: given names that change during it, on one side only
         self.has_news = False
         self._judged: dict[int, Access] = {}
         self._skipped = dict(setting.survey.skipped)
         self._unprotected = dict(setting.survey.unprotected)
+        self._patches = dict(setting.survey.patches)
         sources = [step.source for step in steps.all if not step.is_test]
         self._links: dict[str, set[str]] = defaultdict(set)  # what each function or class reads
         for name, tool in (pair for source in sources for pair in tools_of(source).items()):
@@ -104,6 +106,7 @@ class WatchedJudgedRun(JudgedRun):
             judged=judged,
             skipped=self._skipped,
             unprotected=self._unprotected,
+            patches=self._patches,
         )
 
     def _run_all(self) -> None:
@@ -152,13 +155,12 @@ class WatchedJudgedRun(JudgedRun):
         self._theirs |= set().union(*touched) - own_tools
 
     def _data(self, step: Step) -> set[str]:
-        return self.steps.script.data & self.steps.script.tests[step.slot].reads
-
-    def _time(self, step: Step) -> float | None:
-        """A test that is far slower from the judge is given up, so there is no need to wait."""
-        limit = super()._time(step)
-        patience = PATIENCE * (1 + self._plain.executions[step.label].seconds)
-        return min(limit or patience, patience) if step.is_test else limit
+        """What the given cells make and the tests only read. A class counts, for its attributes."""
+        script = self.steps.script
+        functions = {n for n, tool in script.tools.items() if not isinstance(tool, ast.ClassDef)}
+        made = set().union(*(syntax.binds(code.cell.source) for code in script.given))
+        data = made & script.tests[step.slot].reads
+        return data.difference(functions, *(test.sets for test in script.tests.values()))
 
     def _access(self, step: Step) -> Access:
         test: Test = self.steps.script.tests[step.slot]
@@ -201,17 +203,22 @@ class WatchedJudgedRun(JudgedRun):
             n for n, seen in before.fingerprints.items() if theirs.fingerprints.get(n) != seen
         }
         draws = theirs.random != before.random and not access.random
-        self._judged[step.slot] = replace(access, needs=ours.needs, random=access.random or draws)
+        self._judged[step.slot] = replace(
+            access,
+            needs=ours.needs | {FIGURES} if execution.shows_figure else ours.needs,
+            random=access.random or draws,
+            effort=math.floor(ours.effort + 0.9),
+        )
+        if ours.patches:
+            self._patches[step.slot] = ours.patches
         apart -= self._adopted[step.slot]  # each run must teach something new, or be the last
         self._adopted[step.slot] |= apart
         self._theirs |= apart
         variables = _changed_variables(before, theirs)
         self.changed_modules |= {module for module, _ in variables}
         reason = ours.needs_process
-        if any(name in test.words for _, name in variables):
+        if any(name in test.identifiers for _, name in variables):
             reason = reason or "it reads a variable that the answer changes in a module"
-        if execution.halt and not self._plain.executions[step.label].halt:
-            reason = TOO_SLOW
         if reason:
             self._unprotected[step.slot] = reason
         self.has_news |= bool(apart or draws or reason)

@@ -9,7 +9,6 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Collection
-from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +16,6 @@ import numpy as np
 from nbjudge.errors import Broken, CannotCross
 from nbjudge.judge import handles
 from nbjudge.judge.values import JudgeValues
-from nbjudge.runner.given_data import glance
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.wire import generators
 from nbjudge.wire.messages import Crossing, Examine, Failure, Output
@@ -33,9 +31,8 @@ from nbjudge.wire.peer import (
 )
 
 MOST_PACKETS = 200_000  # in one test; the reference may use a quarter
-# Entries of Access.needs, besides ".method", "__operator__ at lines" and "two of name".
-ALIASES = "the given data itself"
-OBJECTS = "objects that are not data"
+PACKET_SECONDS, BYTE_SECONDS = 50e-6, 5e-9  # on an ordinary machine
+# Entries of Access.needs, besides ".method" and "__operator__ at lines".
 SUBCLASSES = "subclasses of data"
 ANY_OPERATOR = "any operator between handles"
 NAMESPACES = ("__globals__", "__builtins__", "f_globals")  # a test changes a module through these
@@ -65,8 +62,12 @@ class StudentLink(Peer):
         self._names = shell.user_ns
         self._named: set[int] = set()  # ids of the classes that tests have fetched by name
         self._test: Examine | None = None
-        self._refusal, self._broken, self._ended, self._doubtful = "", False, False, False
-        self.has_drifted = False  # a given name may hold something else here than on their side
+        self._refusal, self._broken, self._ended = "", False, False
+
+    @property
+    def effort(self) -> float:
+        """The seconds that crossing has cost this test. It is counted, so all machines agree."""
+        return self.packets * PACKET_SECONDS + self.channel.traffic * BYTE_SECONDS
 
     # One test
 
@@ -76,11 +77,11 @@ class StudentLink(Peer):
             step()
         access = test.access
         self._test, self._owner = test, (os.getpid(), threading.get_ident())
-        self._refusal, self._doubtful, self.packets, self.depth = "", False, 0, 0
+        self._refusal, self.packets, self.depth = "", 0, 0
         self._outputs: tuple[Output, ...] = ()
         self.channel.traffic = 0
         self._is_visible, self._revealed = test.is_visible, False
-        self._has_input = self._relayed = self._suspect = False
+        self._has_input = self._relayed = False
         for name in (*access.theirs, *access.wanted):
             self._names.pop(name, None)
         self._wanted = Watched(self._names, set(access.wanted) - access.imports.keys())
@@ -105,7 +106,6 @@ class StudentLink(Peer):
                 __import__(module)
                 library = sys.modules[module]
                 self._names[name] = getattr(library, attribute) if attribute else library
-            self._doubtful |= theirs is not None and name not in self._names
 
     def hide(self) -> None:
         """The visible part has ended. Later answers may use what it has defined so far."""
@@ -119,15 +119,7 @@ class StudentLink(Peer):
         """Also returns what the student's code has displayed."""
         try:
             self.hide()
-            assert self._test
-            names = self._test.data
-            is_aliased, *glances = self.ask("end", names)
-            pairs = zip(names, glances, strict=True)
-            apart = [f"two of {n}" for n, theirs in pairs if theirs != glance(self._names.get(n))]
-            unusual = [
-                use for use in apart + [ALIASES] * bool(is_aliased) if not self._is_needed(use)
-            ]
-            self._suspect |= bool(unusual)
+            self.ask("end")
         except BaseException:
             self._broken = True
         if self._own_random:  # the student's code has had a say in the shared state
@@ -137,9 +129,8 @@ class StudentLink(Peer):
                 self._names.pop(name, None)
         self._test = self.raised = None
         self._wanted.seen = self._shared.seen = {}
-        doubtful = self._doubtful or self.has_drifted
-        facts = self._suspect, self._broken, self._ended, self._relayed, self._revealed
-        return Crossing(self._refusal, doubtful, *facts), self._outputs
+        facts = self._broken, self._ended, self._relayed, self._revealed
+        return Crossing(self._refusal, *facts), self._outputs
 
     # What handles ask for
 
@@ -301,13 +292,6 @@ class StudentLink(Peer):
         self._show(packet)
         if packet.action == REFUSE:
             raise CannotCross(f"{packet.payload.value!s:.200}")
-        if changed := {
-            id(self.values.objects[n])
-            for n, _ in packet.payload.objects
-            if n in self.values.objects
-        }:
-            own = (value for name, value in self._names.items() if name not in self._wanted.seen)
-            self.has_drifted |= not changed.isdisjoint(map(id, own))
         try:
             (value, changes), _ = self.values.open(packet.payload)
             for name, *given in changes:
@@ -320,8 +304,6 @@ class StudentLink(Peer):
                 self.files.apply(packet.files)
         except Exception as error:
             raise CannotCross(f"{error!s:.200}") from None
-        self._doubtful |= packet.doubtful
-        self._suspect |= packet.suspect
         self._look_over_classes()
         return packet, [value]
 
@@ -339,9 +321,6 @@ class StudentLink(Peer):
             )
             if passes_for_data and id(kind) not in self._named and not self._is_needed(SUBCLASSES):
                 raise CannotCross("an object passes for data, but is not data")
-            is_function = known.library in (FunctionType, MethodType)
-            is_usual = is_function or issubclass(kind, BaseException)
-            self._doubtful |= not (is_usual or self._is_needed(OBJECTS))
 
     def _show(self, packet: Packet) -> None:
         self._outputs += packet.outputs

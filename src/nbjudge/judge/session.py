@@ -68,7 +68,8 @@ class JudgeSession(Session):
             finally:
                 self.interrupts.allow(False)
         self.shell.outputs.clear()
-        self.peer.has_drifted |= bool(self._failed)
+        if self.peer.files:  # the student's side has written them too, and may have changed them
+            self.peer.files.changes()
         return Ran()
 
     def _statements(self, cell: Run) -> Iterator[CodeType]:
@@ -86,9 +87,9 @@ class JudgeSession(Session):
         # The student's side has run the visible part's `class` statements too.
         self.peer.before_request = [lambda: self._share_classes(test)] if test.classes else []
         if self.observer:
-            self._watch = Watch(self.names, test.words, self.peer.patchable)
+            self._watch = Watch(self.names, test.identifiers, self.peer)
             self.peer.learned = set()
-            self.peer.before_request.append(self._watch.look_for_patches)
+            self.peer.before_request.append(self._watch.look)
         try:
             self.peer.begin(test)
             if self._watch:
@@ -100,6 +101,8 @@ class JudgeSession(Session):
         finally:
             self.interrupts.allow(False)
             sys.setprofile(None)
+        if self._watch:
+            self._watch.look_for_figures()
         crossing, displayed = self.peer.end()
         return replace(ran, outputs=displayed + ran.outputs, crossing=crossing)
 
@@ -113,13 +116,15 @@ class JudgeSession(Session):
 
     def observe(self, request: Observe) -> Observed:
         watch, self._watch = self._watch, None
+        observed = replace(super().observe(request), failed=tuple(self._failed))
+        if not watch:
+            return observed
         return replace(
-            super().observe(request),
-            needs=frozenset(self.peer.learned or ()),
-            needs_process=watch.verdict(self.peer.packets, self.peer.channel.traffic)
-            if watch
-            else "",
-            failed=tuple(self._failed),
+            observed,
+            needs=frozenset(watch.needs.union(self.peer.learned or ())),
+            effort=self.peer.effort,
+            patches=watch.left_patched(),
+            needs_process=watch.verdict(),
         )
 
     def _explain_with_origin(self, error: BaseException) -> Failure:

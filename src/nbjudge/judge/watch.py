@@ -9,10 +9,13 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Collection, Container
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from nbjudge.judge import handles
+from nbjudge.judge.link import StudentLink
+from nbjudge.model.survey import CLOCK, FIGURES
+from nbjudge.runner.values import origin
 
 USES = {
     "reads CPU time": "process_time process_time_ns thread_time times getrusage",
@@ -30,25 +33,28 @@ AGENTS |= {"psutil", "memory_profiler", "tracemalloc", "timeout_decorator"}
 CLOCKS = ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic")
 # Below these, crossing adds only milliseconds to what a test times.
 FEW_PACKETS, FEW_BYTES = 50, 500_000
+MOST_EFFORT = 2.5  # see StudentLink.effort
 STREAMS = ("sys.stdin", "sys.stdout", "sys.stderr")
 
 
 class Watch:
-    def __init__(
-        self, names: dict[str, Any], words: Collection[str], patchable: Container[str]
-    ) -> None:
-        """`words` are those of the test, and of the instructor's functions that it calls."""
+    def __init__(self, names: dict[str, Any], words: Collection[str], link: StudentLink) -> None:
+        """`words` are the identifiers of the test, and of the instructor's functions it calls."""
+        self.needs: set[str] = set()  # see Access
         self._reason = ""
-        self._reads_clock = False
         self._names = names
-        self._patchable = patchable
+        self._link = link
         self._places: set[tuple[int, ...]] = set()
         self._seen = [(owner, dict(vars(owner))) for owner in _within_reach(names, words)]
 
-    def verdict(self, packets: int, traffic: int) -> str:
+    def verdict(self) -> str:
         """Why the test needs the student's process, if it does."""
-        is_skewed = self._reads_clock and (packets > FEW_PACKETS or traffic > FEW_BYTES)
-        return self._reason or "it times many calls, or large values, by the clock" * is_skewed
+        link = self._link
+        if self._reason:
+            return self._reason
+        if CLOCK in self.needs and (link.packets > FEW_PACKETS or link.channel.traffic > FEW_BYTES):
+            return "it times many calls, or large values, by the clock"
+        return "it sends too much between the test and the answer" * (link.effort > MOST_EFFORT)
 
     def notice(self, frame: types.FrameType, event: str, argument: Any) -> None:
         """A function for `sys.setprofile`."""
@@ -57,7 +63,8 @@ class Watch:
             if self._is_the_tests(frame) and not is_method:
                 self._reason = self._reason or f"it {reason}"
         elif event == "c_call" and argument.__name__ in CLOCKS:
-            self._reads_clock |= self._is_the_tests(frame) or "timeit" in frame.f_code.co_filename
+            if self._is_the_tests(frame) or "timeit" in frame.f_code.co_filename:
+                self.needs.add(CLOCK)
         elif event == "call" and frame.f_code.co_name in ("run_line_magic", "run_cell_magic"):
             if frame.f_locals["magic_name"] not in ("matplotlib", "time", "timeit", "capture"):
                 self._reason = self._reason or f"it uses %{frame.f_locals['magic_name']}"
@@ -81,10 +88,10 @@ class Watch:
             return
         path = f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
         is_shared = isinstance(owner, type | types.ModuleType)
-        if is_shared and path not in self._patchable and path not in STREAMS:
+        if is_shared and path not in self._link.patchable and path not in STREAMS:
             self._reason = self._reason or f"it patches {path}"
 
-    def look_for_patches(self) -> None:
+    def look(self) -> None:
         """Before a call of the answer, the first time that the test makes it from each line."""
         stack = traceback.walk_stack(sys._getframe())
         lines = [line for frame, line in stack if frame.f_globals is self._names]
@@ -93,14 +100,28 @@ class Watch:
         self._places.add(tuple(lines))
         profile = sys.getprofile()
         sys.setprofile(None)
+        for owner, name in self._replaced():
+            self._patched(owner, name)
+        sys.setprofile(profile)
+
+    def _replaced(self) -> Iterator[tuple[Any, str]]:
         for owner, seen in self._seen:
             now = vars(owner)
             for name, before in seen.items():
                 is_tool = now.get(name) is not before and (callable(before) or name == "argv")
                 is_public = not name.startswith("_") and not name.endswith("hook")
                 if is_tool and is_public and not _is_librarys_wrapper(now.get(name), before):
-                    self._patched(owner, name)
-        sys.setprofile(profile)
+                    yield owner, name
+
+    def left_patched(self) -> tuple[tuple[str, str], ...]:
+        """After the test: what it has not put back."""
+        return tuple((origin(owner), name) for owner, name in self._replaced() if origin(owner))
+
+    def look_for_figures(self) -> None:
+        """Drawing settles a figure's ticks, colours and layout, which the test may have read."""
+        kinds = (k for k in self._link.values.objects.values() if type(k) is handles.HandleClass)
+        if any(kind.__module__.partition(".")[0] == "matplotlib" for kind in kinds):
+            self.needs.add(FIGURES)
 
 
 def _within_reach(names: dict[str, Any], words: Collection[str]) -> list[Any]:

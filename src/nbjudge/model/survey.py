@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+CLOCK, FIGURES = "the clock", "figures"  # entries of Access.needs
+
 
 class Access(Struct, frozen=True, omit_defaults=True):
     """What one test may get from the student's process, and what it passes to it."""
@@ -12,6 +14,7 @@ class Access(Struct, frozen=True, omit_defaults=True):
     imports: dict[str, str] = {}  # wanted names for which the judge uses its own "module:name"
     needs: frozenset[str] = frozenset()  # what the reference's run asked of its handles
     random: bool = False  # the answers draw on the global generators during the test
+    effort: int = 0  # seconds that crossing takes, estimated from counts of calls and bytes
 
 
 class Survey(Struct, frozen=True, omit_defaults=True):
@@ -26,3 +29,6 @@ class Survey(Struct, frozen=True, omit_defaults=True):
     changed_files: tuple[str, ...] = ()  # the instructor's files that the answers rewrite
     modules: tuple[str, ...] = ()  # modules that students write or hand in
     pictures: bool = False  # a test passes only if figures are drawn
+    # What a test leaves patched in a library: the owner as "module:class", and the attribute.
+    patches: dict[int, tuple[tuple[str, str], ...]] = {}
+    unchecked: tuple[int, ...] = ()  # judged tests that the open network keeps from the plain run

@@ -140,7 +140,7 @@ def declared_global(node: ast.AST) -> set[str]:
 @lru_cache(maxsize=256)
 def free(source: str) -> frozenset[str]:
     """The globals that the cell reads without surely having set them itself."""
-    found = {name for line in _MAGIC.finditer(source) for name in words(line[0])}
+    found = _words_of_magics(source)
     own: set[str] = set()
     for statement in statements(source):
         found |= globals_read(statement) - own
@@ -165,7 +165,43 @@ def may_read(source: str, names: Container[str]) -> bool:
 
 
 def words(source: str) -> set[str]:
+    """Those of comments and strings too. It is quick, and good only for ruling a name out."""
     return set(_WORD.findall(source))
+
+
+def _words_of_magics(source: str) -> set[str]:
+    """A line that only looks like a magic, inside a string, does not count."""
+    magics = list(_MAGIC.finditer(source))
+    if magics and (tree := parse(source)):
+        blanked = {n.lineno for n in ast.walk(tree) if getattr(n, "value", None) is Ellipsis}  # type: ignore[attr-defined]
+        magics = [line for line in magics if source.count("\n", 0, line.start()) + 1 in blanked]
+    return {word for line in magics for word in words(line[0])}
+
+
+def identifiers(source: str) -> set[str]:
+    """The names of all the variables, attributes, modules and keyword arguments in the code."""
+    return _words_of_magics(source).union(*map(identifiers_in, statements(source)))
+
+
+def identifiers_in(tree: ast.AST) -> set[str]:
+    found: set[str] = set()
+    for node in ast.walk(tree):
+        for field in ("id", "attr", "name", "asname", "module", "arg"):
+            if isinstance(name := getattr(node, field, None), str):
+                found.update(name.split("."))
+    return found
+
+
+def updated_by(statement: ast.stmt) -> set[str]:
+    """The names that it only computes from their earlier values: `a -= 1`, `a = a[1:]`."""
+    updated: set[str] = set()
+    fresh: set[str] = set()
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+            names = set(bound_by(node))
+            updated |= names & globals_read(node)
+            fresh |= names - globals_read(node)
+    return updated - fresh
 
 
 def is_definition(statement: ast.stmt) -> bool:
@@ -196,7 +232,7 @@ def only_sets_constants(source: str) -> bool:
     tree = parse(source)
     return (
         bool(tree)
-        and not _MAGIC.search(source)
+        and not _words_of_magics(source)
         and all(
             isinstance(s, ast.Assign) and isinstance(s.value, ast.Constant) and not read_by(s)
             for s in statements(source)
@@ -218,9 +254,13 @@ def function_at(source: str, line: int) -> str:
 
 def imports(source: str) -> list[str]:
     """Modules that the cell imports. `from a import b` gives `a` and `a.b`, which may be none."""
-    tree = parse(source)
+    tree = parse(source) if "import" in source else None
+    return imports_in(tree) if tree else []
+
+
+def imports_in(tree: ast.AST) -> list[str]:
     found: list[str] = []
-    for node in ast.walk(tree) if tree else ():
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             found += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -228,12 +268,23 @@ def imports(source: str) -> list[str]:
     return found
 
 
+def patched_in_modules(sources: Iterable[str]) -> set[str]:
+    """What these cells replace in the modules that they import: "numpy.random.seed" for
+    `np.random.seed = 0`."""
+    nodes = [node for source in sources for s in statements(source) for node in ast.walk(s)]
+    aliases = (alias for node in nodes if isinstance(node, ast.Import) for alias in node.names)
+    modules = {a.asname or a.name.partition(".")[0]: a.name if a.asname else "" for a in aliases}
+    targets = (n for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is not ast.Load)
+    paths = (ast.unparse(target).split(".") for target in targets)
+    return {".".join([modules[root] or root, *rest]) for root, *rest in paths if root in modules}
+
+
 def libraries(sources: Iterable[str]) -> tuple[str, ...]:
     """All that these cells load, each once, with what `%matplotlib` does."""
     found: list[str] = []
     for source in sources:
         found += imports(source)
-        found += ["matplotlib.pyplot"] if "%matplotlib" in source or "%pylab" in source else []
+        found += ["matplotlib.pyplot"] if _words_of_magics(source) & {"matplotlib", "pylab"} else []
     return tuple(dict.fromkeys(found))
 
 

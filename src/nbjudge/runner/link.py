@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from nbjudge.errors import CannotCross
-from nbjudge.runner.given_data import glance, is_among
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.runner.streams import Input
 from nbjudge.runner.values import StudentValues, origin
@@ -59,7 +58,6 @@ class JudgeLink(Peer):
 
     def _call_back(self, function: Any, arguments: Any, keywords: Any) -> Any:
         if not self._depth or os.getpid() != self._pid:
-            self.values.doubtful = True
             raise CannotCross("a test's function can be called only while the test waits")
         with self._turn:
             allowed = self.interrupts.allow(False)
@@ -87,8 +85,6 @@ class JudgeLink(Peer):
         except CannotCross as error:
             packet = Packet(REFUSE, Payload(str(error)))
         packet.stdout, packet.stderr = outputs.stdout.take(), outputs.stderr.take()
-        packet.doubtful, self.values.doubtful = self.values.doubtful, False
-        packet.suspect, self.values.suspect = self.values.suspect, False
         if self._has_input and is_reply and not self._depth:
             packet.unread, self._has_input = self._stdin.unread(), False
         if self._has_ended:
@@ -176,15 +172,12 @@ class JudgeLink(Peer):
         self.values.agree_on(classes)
         return tuple(origin(names[name]) if name in names else None for name in imports)
 
-    def _end(self, names: tuple[str, ...]) -> tuple[Any, ...]:
-        """Returns whether the test was sent a part of this given data, and a glance at each."""
+    def _end(self) -> None:
         for key, original in self._patched.items():
             setattr(*key, original)
         self._patched.clear()
         self._shell.events.trigger("post_execute")  # shows and closes the figures
         self._watched, self._has_ended = Watched(self._shell.user_ns), True
-        data = [self._shell.user_ns.get(name) for name in names]
-        return is_among(data, self.values.objects.values()), *map(glance, data)
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(name)

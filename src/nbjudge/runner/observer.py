@@ -81,6 +81,16 @@ class Observer:
         self._names = names
         self._personal = False
         self._held: object = None
+        self._wrote_files = False
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, about: tuple[Any, ...]) -> None:
+        """A temporary file is gone by the time that the folder is looked at."""
+        is_write = event == "open" and about[2] & (os.O_WRONLY | os.O_RDWR)
+        if (is_write or event == "os.mkdir") and isinstance(about[0], str | os.PathLike):
+            path, home = os.path.abspath(about[0]), os.environ.get("TMPDIR", os.getcwd())
+            is_settings = f"{os.sep}." in path.removeprefix(home)  # a library's own
+            self._wrote_files |= path.startswith(home) and not is_settings
 
     def notice(self, frame: types.FrameType, event: str, argument: Any) -> None:
         """A function for `sys.setprofile`. Libraries read the clock for their own ends."""
@@ -118,6 +128,7 @@ class Observer:
             origins={name: found for name, value in present.items() if (found := origin(value))},
             random=fingerprint(generators.save()),
             personal=personal,
+            wrote_files=self._wrote_files,
             modules={
                 (module, name): fingerprint(value)
                 for module in self._modules

@@ -9,7 +9,7 @@ import os
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -122,16 +122,16 @@ def _classes(error: BaseException) -> list[type]:
     return [kind for kind in type(error).__mro__ if not kind.__name__.startswith("_")]
 
 
-def describe(error: BaseException, cells: Container[str]) -> Failure:
-    """An exception as the supervisor sees it. `cells` holds the labels of notebook cells."""
+def describe(error: BaseException, labels: Mapping[str, str]) -> Failure:
+    """An exception as the supervisor sees it. `labels` names the cells and modules to report."""
     kind = next(c for c in _classes(error) if getattr(builtins, c.__name__, None) is c)
     frames = [
-        (frame.f_code.co_filename, line or 0)
+        (labels[frame.f_code.co_filename], line or 0)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_filename in cells
+        if frame.f_code.co_filename in labels
     ]
-    if isinstance(error, SyntaxError) and error.filename and error.filename in cells:
-        frames.append((error.filename, error.lineno or 0))
+    if isinstance(error, SyntaxError) and error.filename and error.filename in labels:
+        frames.append((labels[error.filename], error.lineno or 0))
     try:
         message = valid(str(error)[:LONGEST_MESSAGE])
     except Exception:

@@ -1,5 +1,6 @@
 """One notebook's process: it answers the supervisor's requests until it is killed."""
 
+import contextlib
 import os
 import random
 import select
@@ -11,6 +12,7 @@ from typing import Any
 from nbjudge.runner.link import JudgeLink
 from nbjudge.runner.observer import Observer
 from nbjudge.runner.shell import ZMQInteractiveShell
+from nbjudge.runner.shield import Shield
 from nbjudge.runner.streams import Input
 from nbjudge.wire import generators
 from nbjudge.wire.channel import Channel
@@ -31,6 +33,7 @@ class Session:
         self.interrupts = Interrupts()
         self.classes: dict[str, type] = {}  # those that the instructor's cells have defined
         self.observer: Observer | None = None
+        self._shield: Shield | None = None
         self.random_state: tuple[Any, ...] = ()
         self._given_random = b""
         signal.signal(signal.SIGINT, self.interrupts.handle)
@@ -65,12 +68,14 @@ class Session:
         else:
             self.seed(request.seed)
         self.shell.draw_pictures(request.pictures)
-        self.shell.student_files = frozenset(map(os.path.abspath, request.student_files))
+        self.shell.student_files = {os.path.abspath(path): path for path in request.student_files}
         if request.files is not None and request.folders:
             self.peer.files = SharedFiles(request.folders[0], request.files)
             self.peer.values.folders = request.folders
         classes = self.peer.values.classes
         classes.modules = [name for name in classes.modules if name not in request.modules]
+        if request.shielded is not None:
+            self._shield = Shield(self.shell, request.shielded)
         if request.watched:
             self.observer = Observer(self.names, classes.modules)
 
@@ -85,7 +90,8 @@ class Session:
         # So both sides make the same data, whatever a scratch cell or a test has drawn meanwhile.
         if request.resumed:
             generators.restore(self._given_random)
-        ran = self.run(request)
+        with self._shield.around(request) if self._shield else contextlib.nullcontext():
+            ran = self.run(request)
         if request.resumed:
             self._given_random = generators.save()
         self.note_classes(request.classes)
@@ -103,7 +109,7 @@ class Session:
                 self.classes[kind.__qualname__] = kind
 
     def run(self, request: Run) -> Ran:
-        if self.observer and not request.student:
+        if self.observer and request.profiled:
             sys.setprofile(self.observer.notice)
         try:
             self.interrupts.allow(True)

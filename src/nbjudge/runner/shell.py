@@ -77,7 +77,7 @@ class ZMQInteractiveShell(InteractiveShell):
     _usual_flags: int
     source = ""
     _draws = True
-    student_files: frozenset[str] = frozenset()  # modules that they handed in
+    student_files: dict[str, str] = {}  # the paths as handed in, by their absolute paths
 
     @classmethod
     def start(cls) -> "ZMQInteractiveShell":
@@ -182,7 +182,11 @@ class ZMQInteractiveShell(InteractiveShell):
             self.outputs.fail(error, self._failure)
 
     def explain(self, error: BaseException) -> Failure:
-        return describe(error, self.authors)
+        return describe(error, {label: label for label in self.authors} | self.student_files)
+
+    def is_students(self, file: str) -> bool:
+        """Whether the student wrote the cell or the module that has this name in a frame."""
+        return self.authors.get(file) or file in self.student_files
 
     def _witness(self, text: str) -> None:
         """Note text on stderr that the instructor's cell wrote with no student's code involved."""
@@ -190,7 +194,7 @@ class ZMQInteractiveShell(InteractiveShell):
         instructor = False
         while frame and len(self._complaint) < LONGEST_MESSAGE:
             name = frame.f_code.co_filename
-            if self.authors.get(name) or name in self.student_files:
+            if self.is_students(name):
                 return
             instructor |= name in self.authors
             frame = frame.f_back
@@ -200,7 +204,9 @@ class ZMQInteractiveShell(InteractiveShell):
     # IPython's own extension points
 
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
-        if error := (exc_tuple or sys.exc_info())[1]:
+        # An Output widget, as in `interact`, shows the error itself, and the cell goes on.
+        is_in_widget = sys._getframe(1).f_globals.get("__name__", "").endswith(".widget_output")
+        if (error := (exc_tuple or sys.exc_info())[1]) and not is_in_widget:
             self._fail(error)
 
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:

@@ -33,7 +33,6 @@ class StudentValues(Values):
     def __init__(self, call_back: Callable[..., Any]) -> None:
         super().__init__(first_number=1)
         self.keeps_subclasses = False  # else one of a data class crosses as that class
-        self.doubtful = self.suspect = False
         self.defined: dict[str, type] = {}
         self._call_back = call_back
         self._pickled: dict[int, bytes] = {}
@@ -49,7 +48,6 @@ class StudentValues(Values):
             return self._pack_class(value, depth)
         is_kept = self.keeps_subclasses or self.number_of(kind) is not None  # a test has named it
         if not is_kept and (plain := self.as_data(value)) is not value:
-            self.suspect = True
             return self.pack(plain, depth + 1)
         hashed = None
         if kind.__hash__ is not object.__hash__:
@@ -123,7 +121,6 @@ class StudentValues(Values):
 
     def _object(self, name: str, methods: dict[str, Any]) -> Any:
         """One of the test's own, of which only these methods can be called."""
-        self.doubtful = True
         space: dict[str, Any] = {key: staticmethod(method) for key, method in methods.items()}
         space |= {key: lambda self: self for key in ("__iter__", "__enter__") if methods}
         return type(name, (), space)()

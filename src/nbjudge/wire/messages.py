@@ -46,8 +46,6 @@ class Crossing(Struct, frozen=True, array_like=True):
     """How a test in the judge got on with the student's process."""
 
     refusal: str = ""  # why something did not cross; the test then earns nothing
-    doubtful: bool = False  # it might pass in a plain kernel, if it fails here
-    suspect: bool = False  # it might go either way there
     broken: bool = False  # the two sides are out of step, and have to be started again
     ended: bool = False  # because the student's process has gone
     relayed: bool = False  # the student's code wrote to stderr
@@ -72,6 +70,10 @@ class Run(Message, frozen=True):
     classes: tuple[str, ...] = ()  # names under which the instructor's cell may define a class
     skipped: tuple[int, ...] = ()  # for the judge: the statements to leave out
     resumed: bool = False  # the global generators go on from the last such cell
+    profiled: bool = False  # in the reference's run: look at what each call does
+    # For a shielded run:
+    gives: tuple[str, ...] = ()  # the names that this given cell sets, for tests and answers alike
+    restores: tuple[tuple[str, str], ...] = ()  # see Survey.patches
 
 
 class Examine(Message, frozen=True):
@@ -84,9 +86,8 @@ class Examine(Message, frozen=True):
     shown: tuple[str, ...] = ()  # names of the visible part that the student's code reads
     classes: tuple[str, ...] = ()  # names under which the visible part may define a class
     cells: dict[str, str] = {}  # the student's code by label, if the test reads source
-    data: tuple[str, ...] = ()  # the given data that it reads, and the student's code may touch
     pickles: bool = False  # the test may load one
-    words: frozenset[str] = frozenset()  # those of its text, in the reference's run
+    identifiers: frozenset[str] = frozenset()  # those of its code, in the reference's run
 
 
 class Begin(Message, frozen=True):
@@ -96,6 +97,7 @@ class Begin(Message, frozen=True):
     seed: int | None  # None: go on from the leading cells
     student_files: tuple[str, ...] = ()
     watched: bool = False  # this is the reference, and the process reports on what it does
+    shielded: tuple[str, ...] | None = None  # in a shielded run: the names that are shielded
     # For a run with a judge:
     files: dict[str, bool] | None = None  # if files cross: the instructor's, and which may change
     folders: tuple[str, str] | None = None  # this side's and the other's
@@ -120,8 +122,12 @@ class Observed(Message, frozen=True):
     random: str  # a fingerprint of the global generators
     personal: bool  # it did what a copy of the process could not share: a thread, a file, a clock
     modules: dict[tuple[str, str], str] = {}  # fingerprints of the course's modules' variables
+    wrote_files: bool = False
+    # From the judge, about the last test:
     needs: frozenset[str] = frozenset()  # see Access
-    needs_process: str = ""  # why the last test cannot do its job from the judge
+    effort: float = 0  # see Access
+    patches: tuple[tuple[str, str], ...] = ()  # see Survey
+    needs_process: str = ""  # why it cannot do its job from the judge
     failed: tuple[int, ...] = ()  # statements of the last given cell
 
 

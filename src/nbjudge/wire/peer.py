@@ -42,8 +42,6 @@ class Packet(Struct, array_like=True):
     stderr: str = ""
     outputs: tuple[Output, ...] = ()
     failure: Failure | None = None
-    doubtful: bool = False  # see Crossing
-    suspect: bool = False
 
 
 PACKET = Decoder(Packet)

@@ -1,0 +1,90 @@
+"""The plain run that checks the judge's marks. Its process learns the tests, so it is trusted with
+nothing but points, and `marking` passes on nothing else of it."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from nbjudge.engine.kernel import Execution
+from nbjudge.engine.notebook_run import PlainRun, Setting
+from nbjudge.engine.servers import Side, modules_in
+from nbjudge.engine.steps import Step, Steps
+from nbjudge.errors import CannotGrade
+from nbjudge.model.assignment import Role
+from nbjudge.model.results import Outcome, Verdict
+from nbjudge.model.survey import FIGURES
+from nbjudge.notebook import syntax
+from nbjudge.wire.messages import Begin, Run
+
+# The judged run has already held a cell to its limit. Here a test's own work counts too, as does
+# drawing, so the cell gets what the student's process and the judge had together.
+TIMES_THE_LIMIT, SPARE_SECONDS = 3, 2
+
+
+class CheckingRun(PlainRun):
+    def __init__(self, steps: Steps, setting: Setting, judged: Mapping[str, Execution]) -> None:
+        """`judged` tells how each cell went in the judged run."""
+        plan, survey = setting.plan, setting.survey
+        if plan.network:  # the student's code could send secrets away
+            steps = steps.without_hidden_parts(survey.judged)
+        elif plan.hidden:
+            setting = replace(setting, plan=replace(plan, hidden=()), student=setting.plain)
+        looks = survey.unprotected or any(FIGURES in each.needs for each in survey.judged.values())
+        # A kernel's random numbers go on from whatever the last cell has drawn.
+        resumed = tuple(slot for slot in survey.resumed if slot in survey.leading)
+        pictures = bool(looks) if judged else setting.pictures or bool(looks)
+        setting = replace(setting, survey=replace(survey, resumed=resumed), pictures=pictures)
+        super().__init__(steps, setting)
+        self._judged = judged
+
+    def _time(self, step: Step) -> float | None:
+        seconds, earlier = super()._time(step), self._judged.get(step.label)
+        if seconds and earlier and not earlier.halt:
+            return TIMES_THE_LIMIT * seconds + SPARE_SECONDS
+        return seconds
+
+    def _cell(self, step: Step) -> None:
+        earlier = self._judged.get(step.label)
+        if earlier and earlier.fatal:  # the judged run has had to leave it out too
+            self._lost.setdefault(step.label, earlier)
+        super()._cell(step)
+
+    def _score(self, test: Step, execution: Execution) -> Outcome:
+        if not (earlier := self._judged.get(test.label)):
+            return super()._score(test, execution)
+        if not earlier.ran.complaint:
+            # The judge knows exactly that the test itself wrote nothing to stderr.
+            ran = replace(execution.ran, complaint="", raw_stderr=False)
+            execution = replace(execution, ran=ran)
+        try:
+            return super()._score(test, execution)
+        except CannotGrade:  # credit above the maximum, which the judge did not give
+            return Outcome(Verdict.PASSED, math.inf)
+
+
+class ShieldedRun(CheckingRun):
+    """The same, with the tests shielded from the accidents that must cost no points."""
+
+    def __init__(self, steps: Steps, setting: Setting, judged: Mapping[str, Execution]) -> None:
+        super().__init__(steps, setting, judged)
+        theirs = (access.theirs for access in setting.survey.judged.values())
+        self._names = steps.reused_names().difference(*theirs)
+        # A variable of the course's own modules is state, which an answer may be meant to set.
+        own = modules_in(file.path for file in (*setting.plan.files, *setting.files))
+        given = [code.cell.source for code in steps.script.given]
+        patched = syntax.patched_in_modules([*given, *(step.source for step in steps.theirs)])
+        patched -= syntax.patched_in_modules(given)
+        self._names |= {path for path in patched if path.partition(".")[0] not in own}
+        self.may_help = bool(self._names or setting.survey.patches)
+
+    def _begin(self, side: Side, seed: int | None) -> Begin:
+        return replace(super()._begin(side, seed), shielded=tuple(self._names))
+
+    def _request(self, step: Step) -> Run:
+        request, survey = super()._request(step), self.setting.survey
+        if step.is_test:
+            return replace(request, restores=survey.patches.get(step.slot, ()))
+        if step.code and step.code.cell.role is not Role.ANSWER:
+            return replace(request, gives=tuple(syntax.binds(step.code.cell.source) & self._names))
+        return request

@@ -1,0 +1,58 @@
+"""A finished run of a notebook, after the repairs that need it to be run again."""
+
+from msgspec import Struct
+
+from nbjudge.engine.kernel import Execution
+from nbjudge.engine.notebook_run import PlainRun
+from nbjudge.model.assignment import File
+from nbjudge.model.notes import Note, note
+from nbjudge.model.results import Outcome, Verdict
+
+ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
+
+
+class Finished(Struct, frozen=True):
+    """Cells are known by their labels."""
+
+    executions: dict[str, Execution] = {}
+    outcomes: dict[str, Outcome] = {}
+    notes: list[Note] = []
+    written: tuple[File, ...] = ()  # all that this notebook and the earlier ones have left
+    in_order: set[str] = set()  # the tests whose outcome came before any test below them had run
+
+
+def finish(run: PlainRun) -> Finished:
+    run.run()
+    if any(each.halt and each.halt.by_machine for each in run.executions.values()):
+        run.run()
+    setting, scratch = run.setting, run.setting.student.scratch
+    new = scratch.written() if setting.keeps_files and scratch else []
+    written = tuple({file.path: file for file in (*setting.carried, *new)}.values())
+    in_order = set() if run.has_tried_below else set(run.outcomes)
+    finished = Finished(run.executions, run.outcomes, run.notes, written, in_order)
+    _try_without_scratch_cells(run, finished)
+    return finished
+
+
+def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
+    """Such a cell may break a test long after it has ended."""
+    steps, outcomes = run.steps, first.outcomes
+    has_passed = all(outcome.verdict is Verdict.PASSED for outcome in outcomes.values())
+    if has_passed or all(step.code for step in steps.all):
+        return
+    scratch = steps.scratch
+    lingers = any(first.executions[k].ran.lingers for k in scratch & first.executions.keys())
+    verdicts = (*ACCIDENTS, Verdict.WRONG) if lingers else ACCIDENTS  # a thread may print
+    suspects = [label for label, outcome in outcomes.items() if outcome.verdict in verdicts]
+    if not (suspects and scratch):
+        return
+    run.run(skip=scratch)
+    for label in suspects:
+        if run.outcomes[label].points > outcomes[label].points:
+            outcomes[label], first.executions[label] = run.outcomes[label], run.executions[label]
+            first.in_order.discard(label)
+            told = note(
+                "Test {test} was run without the scratch cells, which broke it.",
+                test=steps.by_label[label].name,
+            )
+            first.notes.append(told)
