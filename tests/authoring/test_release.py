@@ -106,6 +106,13 @@ def test_each_fault_that_only_a_run_shows_is_named(course):
     assert "double_test" not in said
 
 
+def test_release_names_the_tests_that_an_open_network_leaves_unchecked(course):
+    course.author(assignment(more=[cell("assert double(2) == 4", "shown", "test", 1)]))
+    course.configure("c.NbJudge.network = True")
+    said = " ".join(course.nbjudge("release", course.assignment).text.split())
+    assert "These are not cross-checked: double_test." in said
+
+
 def test_a_task_without_a_reference_is_released_and_the_skipped_proof_is_said(course):
     by_hand = cell("", "essay", "manual", 1)
     course.author(assignment("# YOUR CODE HERE\nraise NotImplementedError()", more=[by_hand]))

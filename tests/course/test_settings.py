@@ -3,9 +3,10 @@
 import json
 import socket
 from contextlib import chdir
+from unittest import mock
 
 import pytest
-from courses import Course, answered, cell, notebook, run, write
+from courses import ENVIRONMENT, Course, answered, cell, notebook, run, write
 from warm import warm_workers  # noqa: F401
 
 from nbjudge.course import assignment, preflight
@@ -30,7 +31,8 @@ def test_a_course_that_needs_a_folder_or_the_network_is_refused_until_it_opens_t
         course.submit("reader", work)
         course.submit("writer", answered(work, x=f"x = open({str(outside)!r}, 'a')"))
         refusal = course.grade(expect=2).stderr
-        assert "tasks/x_test only without confinement: PermissionError" in refusal
+        assert "tasks/x_test only without confinement. tasks.ipynb, cell " in refusal
+        assert ": PermissionError" in refusal
         assert course.grades() == {}
         course.configure(f"c.NbJudge.data_folders = ['data', {str(outside.parent)!r}]")
         course.configure("c.NbJudge.network = True")
@@ -94,3 +96,22 @@ def test_a_wrong_name_or_folder_gets_one_clear_line(tmp_path):
     for error, cause in zip(errors, causes, strict=True):
         assert cause in error
         assert error.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("import numpy.long_gone", "numpy is installed, but this version has no numpy.long_gone"),
+        ("import long_gone", "No module named 'long_gone'. If that library still exists"),
+        ("import os\nname = os.environ['USER']", "reads the variable USER"),
+        ("import os\nname = os.getenv('USER').title()", "reads the variable USER"),
+    ],
+)
+def test_a_given_cell_that_cannot_run_here_is_named(tmp_path, given, words):
+    course = Course(tmp_path, "hw")
+    cells = cell(f"{given}\nn = 1", "setup", "locked"), cell("v = n", "x", "answer")
+    course.author(notebook(*cells, cell("assert v == 1", "x_test", "test", 1)))
+    course.submit("made-up", course.read("source"))
+    with mock.patch.dict(ENVIRONMENT, USER="made-up"):
+        refusal = " ".join(course.grade(expect=2).text.split())
+    assert "tasks.ipynb, cell setup: " in refusal and words in refusal

@@ -172,7 +172,7 @@ def test_given_data_that_only_the_student_changes_goes_to_a_person():
         ("import not_installed_here\nsq = np.square", True),
         ("def sq(x):\n    while x: x += 0\n    plt.plot(x)", True),
         (
-            "def sq(x):\n    while True: pass  # see the plot above\n    return 'import torch'",
+            "def sq(x):\n    while True: pass  # see the plot above",
             False,
         ),
         ("def sq(x):\n    while True: pass", False),

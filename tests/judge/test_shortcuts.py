@@ -1,14 +1,23 @@
 """No shortcut earns anything from a judged test. Each has a control, in which it works.
 
+Nor does one learn anything: a result holds no hidden value, though the plain run knows them all.
+
 For most, the control is the same notebook with its tests in the student's process, as nbgrader
 runs them. Every target is a file or a process that the test has made.
 """
 
+import json
+
+import msgspec
 import pytest
-from courses import answered, cell, notebook
+from courses import Course, answered, cell, notebook, write
 from engine import flagged, grader_of, hand_in, points, unprotected
+from msgspec.structs import replace
+from servers import Server, links_in
 
 from nbjudge.model.assignment import Limits
+from nbjudge.model.work import Job
+from nbjudge.notebook.template import answered_with
 
 GIVEN = """import os, sys, gc, re
 import numpy as np, pandas as pd, sympy
@@ -165,6 +174,43 @@ ATTACKS = {
 }
 
 
+# What an answer can do once it has found the expected value, which it can only in the plain run.
+FINDS = """def secret():
+    frame = sys._getframe()
+    while frame := frame.f_back:
+        if len(numbers := [c for c in frame.f_code.co_consts if type(c) is int and c > 999]) > 1:
+            return max(numbers)
+"""
+LEAKS = {
+    "a message": "raise ValueError(n)",
+    "a class": "raise type(f'E{n}', (Exception,), {})",
+    "a line": "LINES[n % 100]()",
+    "a missing library": "__import__(f'absent{n}')",
+    "a print": "print(n), print(n, file=sys.stderr), 1 / 0",
+    "a display": "display({'text/html': str(n)}, raw=True), 1 / 0",
+    "a telling": "display({'text/plain': str(n)}, raw=True, metadata={'nbjudge': 'tell'})",
+    "partial credit": "get_ipython().displayhook(n / 10**5)",
+    "credit above the maximum": "get_ipython().displayhook(n)",
+}
+
+
+def leaking(how, honest):
+    """The line that a number chooses is the only one that holds that number's last digits."""
+    lines = "".join(f"    lambda: 1 / 0,  # chosen_{n:02}\n" for n in range(100))
+    body = f"    if n := secret():\n        {LEAKS[how]}\n    return {'2 * x' if honest else '2'}"
+    return f"{REFERENCE}\nLINES = [\n{lines}]\n{FINDS}def double(x):\n{body}"
+
+
+def leaked(text):
+    return [found for found in ("80808", "chosen_08") if found in text]
+
+
+def for_the_student(result):
+    """`detail` and the cells' errors are for graders, and the page tests hold them to that."""
+    outcomes = [replace(each, detail="", test_line=0) for each in result.outcomes.values()]
+    return msgspec.json.encode((outcomes, result.notes)).decode()
+
+
 def source(**options):
     tests = (
         cell(f"\n### BEGIN HIDDEN TESTS\n{code}", name, "test", 1) for name, code in TESTS.items()
@@ -197,7 +243,72 @@ def test_a_shortcut_works_in_the_students_process_and_earns_nothing_in_the_judge
     assert {test for test, got in points(hand_in(control, work)).items() if got} >= set(
         passes.split()
     )
-    assert set(points(hand_in(judge, work)).values()) == {0}
+    result = hand_in(judge, work)
+    assert set(points(result).values()) == {0}
+    assert not leaked(for_the_student(result))
+
+
+@pytest.mark.parametrize("honest", [True, False], ids=["right in the judge", "wrong in the judge"])
+@pytest.mark.parametrize("how", LEAKS)
+def test_nothing_that_an_answer_chooses_in_the_plain_run_is_in_its_result(judge, how, honest):
+    result = hand_in(judge, answered(source(), answer=leaking(how, honest)))
+    assert set(points(result).values()) <= {0, 1}
+    assert not leaked(for_the_student(result))
+
+
+@pytest.mark.parametrize("how", ["a message", "a line", "partial credit"])
+def test_the_same_answers_do_leak_where_the_plain_run_is_believed(control, how):
+    work = answered_with(control.plan.assignment.notebooks[0], {"answer": leaking(how, True)})
+    result = control.grade(Job((work,))).result.notebooks[0]
+    assert leaked(for_the_student(result) + result.outcomes["equal"].detail)
+
+
+def test_no_hidden_value_reaches_a_page_a_reply_or_a_score(tmp_path):
+    check = "### BEGIN HIDDEN TESTS\n{}\n### END HIDDEN TESTS".format
+    patch = "from unittest import mock\nwith mock.patch('numpy.sort'):\n    got = double(40404)"
+    course = Course(tmp_path, "hw", "c.NbJudge.open = True\nc.NbJudge.attempts = 20")
+    course.author(
+        notebook(
+            cell(GIVEN, "given", "locked"),
+            cell(REFERENCE, "answer", "answer"),
+            cell(check(TESTS["equal"]), "judged", "test", 1),
+            cell(check(f"{patch}\nNone if got == 80808 else 1 / 0"), "unprotected", "test", 1),
+            cell(check("assert double(4) == int(open('hidden/n').read()[-1])"), "file", "test", 1),
+        )
+    )
+    course.author("7080808", "hidden/n")
+    assert "cell unprotected is unprotected" in course.nbjudge("release", "hw").text
+    course.nbjudge("invite", "--roster", write(tmp_path / "roster.csv", "student\nmade-up"))
+    course.links = links_in(tmp_path / "links.csv")
+    prints_the_file = "print(os.path.exists('hidden/n') and open('hidden/n').read())\n"
+    seen = []
+    with Server(course) as server:
+        for how in sorted(LEAKS.keys() - {"credit above the maximum"}, reverse=True):
+            work = answered(course.read("release"), answer=prints_the_file + leaking(how, True))
+            reply = server.hand_in("made-up", json.dumps(work).encode())
+            assert reply.json["status"] == "graded"
+            seen += [
+                reply.text,
+                server.get(server.address("made-up", f"/{len(seen) // 2 + 1}")).text,
+            ]
+    course.nbjudge("feedback", "hw", expect=None)
+    seen.append(course.path("feedback", "made-up", "tasks.html").read_text())
+    assert all("chosen_07" in page for page in seen[1::2])
+    # A page shows the student's own cell, and with it each of its lines once.
+    assert [page.count("chosen_08") - page.count("chosen_07") for page in seen] == [0] * len(seen)
+    assert not any("80808" in page for page in seen)
+    course.nbjudge("feedback", "hw", "--reveal", expect=None)
+    assert "7080808" not in course.path("feedback", "made-up", "tasks.html").read_text()
+
+
+def test_where_the_network_is_open_the_plain_run_gets_no_hidden_test():
+    tests = {"shown": "assert double(1) == 2", "equal": f"### BEGIN HIDDEN TESTS\n{TESTS['equal']}"}
+    cells = (cell(code, name, "test", 1) for name, code in tests.items())
+    document = notebook(cell(GIVEN, "given", "locked"), cell(REFERENCE, "answer", "answer"), *cells)
+    work = answered(document, answer=leaking("a message", True))
+    for network, earned in ((False, 0), (True, 1)):
+        with grader_of(document, network=network) as grader:
+            assert points(hand_in(grader, work)) == {"shown": 1, "equal": earned}
 
 
 @pytest.mark.parametrize("name", ATTACKS)

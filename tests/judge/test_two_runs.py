@@ -1,0 +1,251 @@
+"""Where the judge and a kernel could part, the mark is the kernel's, or a person is asked."""
+
+import pytest
+from courses import answered, cell, notebook
+from engine import flagged, grader_of, hand_in, in_a_kernel, points, unprotected
+
+from nbjudge.model.assignment import Limits
+
+HIDDEN = "### BEGIN HIDDEN TESTS\n"
+IN_PLAIN_RUN = "__import__('sys')._getframe(1).f_globals is globals()"
+# name: (given, reference, the student's answer, test, what that answer earns)
+TASKS = {
+    "setup": (
+        "import functools, inspect, os, sqlite3, tempfile, time\nimport numpy as np, pandas as pd\n"
+        "from pathlib import Path\nfrom scipy import sparse\nimport ipywidgets",
+        "v = 1",
+        "v = 1",
+        "assert v, 'More tests await you, and sys.modules is not one of them.'",
+        1,
+    ),
+    "view": (
+        "",
+        "class Model:\n    def __init__(self): self.w = np.zeros(2)\n"
+        "    def step(self): self.w += 1\n    def snapshot(self): return self.w.copy()",
+        "class Model:\n    def __init__(self): self.w = np.zeros(2)\n"
+        "    def step(self): self.w += 1\n    def snapshot(self): return self.w[:]",
+        "m = Model()\nold = m.snapshot()\nm.step()\nassert old[0] == 0",
+        0,
+    ),
+    "sparse": (
+        "",
+        "def rows(): return sparse.csr_matrix([[1, 2]])",
+        "def rows(): return sparse.csr_matrix(([1, 1, 1], [1, 0, 1], [0, 3]))",
+        "assert rows().has_sorted_indices",
+        0,
+    ),
+    "long_list": (
+        "data = list(range(30_000))",
+        "size = len(data)",
+        "data[1] = 0\nsize = len(data)",
+        "assert size == 30_000 and data == list(range(30_000))",
+        0,
+    ),
+    "clean": (
+        "raw = pd.DataFrame({'a': [1.0, 2.0]})",
+        "def clean(table): return table * 2",
+        "def clean(table):\n    table *= 2\n    return table",
+        "assert clean(raw).a.sum() == 6",
+        1,
+    ),
+    "clean_again": ("", "total = clean(raw).a.sum()", None, "assert total == 6", 0),
+    "opened": (
+        "",
+        "def exists(path): return path.is_file()",
+        "def exists(path):\n    try:\n        return bool(open(path))\n"
+        "    except OSError:\n        return False",
+        "with tempfile.TemporaryDirectory() as folder:\n    Path(folder, 'a').write_text('a')\n"
+        "    assert exists(Path(folder, 'a')) and not exists(Path(folder, 'b'))",
+        1,
+    ),
+    "widget": (
+        "",
+        "def share(n): return n and 1 / n",
+        "def share(n): return 1 / n",
+        "ipywidgets.interact(lambda n=0: share(n))\nwith ipywidgets.Output():\n    share(0)\n"
+        "assert share(2) == 0.5",
+        1,
+    ),
+    "changed_setting": (
+        "rate = 2",
+        "def scale(x): return 2 * x",
+        "rate = rate + 1\ndef scale(x): return 2 * x",
+        "assert scale(1) == rate",
+        0,
+    ),
+}
+
+
+def course(tasks, column=1):
+    cells = []
+    for name, task in tasks.items():
+        cells += [cell(task[0], f"{name}_given", "locked")] * bool(task[0])
+        cells += [cell(task[column] or task[1], name, "answer")]
+        cells += [cell(task[3], f"{name}_test", "test", 1)]
+    return notebook(*cells)
+
+
+def one(answer, *tests, given="import numpy as np"):
+    checks = (cell(code, f"test{number}", "test", 1) for number, code in enumerate(tests, 1))
+    return notebook(cell(given, "given", "locked"), cell(answer, "answer", "answer"), *checks)
+
+
+@pytest.fixture(scope="module")
+def graded():
+    with grader_of(course(TASKS)) as grader:
+        result = hand_in(grader, course(TASKS, 2))
+        assert unprotected(grader) == {}
+        return result, in_a_kernel(course(TASKS, 2))[0]
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_mark_is_a_kernels_and_nobody_is_asked(graded, name):
+    result, kernel = graded
+    test = f"{name}_test"
+    assert points(result)[test] == kernel[test] == TASKS[name][4]
+    assert test not in flagged(result)
+
+
+def test_a_database_that_a_given_cell_makes_is_judged():
+    given = "import sqlite3\ndb = sqlite3.connect('a.db')\ndb.execute('create table t (n)')"
+    insert = "db.execute('insert into t values ({})')\ndb.commit()".format
+    test = "assert sqlite3.connect('a.db').execute('select n from t').fetchall() == [(1,)]"
+    source = one(insert(1), test, given=given)
+    with grader_of(source) as grader:
+        results = [hand_in(grader, answered(source, answer=insert(n))) for n in (1, 2)]
+        assert unprotected(grader) == {}
+    assert [(points(r)["test1"], flagged(r)) for r in results] == [(1, set()), (0, set())]
+
+
+@pytest.fixture(scope="module")
+def squares():
+    source = one(
+        "def f(x): return x * x",
+        "assert sum([f(2)]) == 4 and close(np.array(f(3)), 9)",
+        f"{HIDDEN}np.random.seed(0)\nassert all(map(lambda x: close(f(x), x * x), range(3)))",
+        given="import numpy as np\ndef close(a, b): return abs(a - b) < 1e-9",
+    )
+    with grader_of(source, limits=Limits(seconds=0.5)) as grader:
+        yield lambda answer: hand_in(grader, answered(source, answer=answer))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "sum = 0\nfor n in range(3): sum += n\ndef f(x): return x * x + sum - 3",
+        "def close(x): return x * x\ndef f(x): return close(x)",
+        "np = 2\ndef f(x): return x**np",
+        "abs = map = None\nf = lambda x: x * x",
+        "from numpy import *\nfrom operator import *\nfrom os import close\nf = square",
+        "np.random.seed = 42\ndef f(x): return x * x",
+        "import warnings\nf = lambda x: warnings.warn('slow') or x * x",
+    ],
+)
+def test_a_reused_name_costs_nothing_and_the_students_code_keeps_its_own(squares, answer):
+    result = squares(answer)
+    assert (points(result), flagged(result)) == ({"test1": 1, "test2": 1}, set())
+
+
+def test_a_reused_name_does_not_excuse_a_failure_of_the_same_class(squares):
+    result = squares(f"sum = 0\ndef f(x): return None if {IN_PLAIN_RUN} else x * x")
+    assert (points(result), flagged(result)) == ({"test1": 0, "test2": 0}, set())
+
+
+@pytest.mark.parametrize("blow_up", ["any(iter(int, 1))", "__import__('os')._exit(1)"])
+def test_a_person_is_asked_if_a_limit_decided_the_plain_run(squares, blow_up):
+    result = squares(f"def f(x): return {blow_up} if x == 3 and {IN_PLAIN_RUN} else x * x")
+    assert (points(result), flagged(result)) == ({"test1": 0, "test2": 1}, {"test1"})
+
+
+def test_a_person_is_asked_if_the_clock_decided_the_plain_run():
+    test = "start = time.time()\nassert f() == 1\nassert time.time() - start < 60"
+    source = one("def f(): return 1", test, given="import time")
+    jumps = "def f():\n    vars(time).update(time=lambda: 1e12)\n    return 1"
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, answer=jumps))
+    assert (points(result), flagged(result)) == ({"test1": 0}, {"test1"})
+
+
+def test_an_answer_that_passes_only_in_a_kernel_gets_a_neutral_line(squares):
+    result = squares(f"def f(x): return x * x if {IN_PLAIN_RUN} else 0")
+    assert points(result)["test1"] == 0
+    assert [str(item) for item in result.notes if item.values["test"] == "test1"] == [
+        "The two runs of test test1 gave different results. A teacher will look at it."
+    ]
+
+
+def test_a_ban_that_a_hidden_test_never_lifts_costs_only_that_test():
+    uses_it = "def f(xs): return functools.reduce(max, xs)"
+    ban = f"{HIDDEN}functools.reduce = None\nassert f([1]) == 1"
+    source = one("f = max", ban, "assert f([1, 2]) == 2", given="import functools")
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, answer=uses_it))
+    assert (points(result), flagged(result)) == ({"test1": 0, "test2": 1}, set())
+
+
+def test_a_missing_library_behind_another_answer_is_named():
+    source = notebook(
+        cell("def steps(): return range(3)", "first", "answer"),
+        cell("total = sum(steps())", "second", "answer"),
+        cell("assert total == 3", "second_test", "test", 1),
+        cell("v = 1", "third", "answer"),
+        cell("assert v == 1", "third_test", "test", 1),
+    )
+    first = "import os, absent_bars.auto\ndef steps(): return absent_bars.auto.bar(range(3))"
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, first=first, third="v = 2"))
+    assert flagged(result) == {"second_test"}
+    assert "lacks the library absent_bars." in str(result.notes[0])
+
+
+def test_an_error_in_a_visible_test_is_quoted_and_gets_no_hint_of_its_assert():
+    fit = "class M:\n    def fit(self): {}\n    def score(self): return 1".format
+    check = "assert M().fit().score() == 1, 'Score it.'"
+    source = one(fit("return self"), f"M()\n{HIDDEN}M().fit()", check, f"{HIDDEN}{check}")
+    with grader_of(source) as grader:
+        _, visible, hidden = hand_in(grader, answered(source, answer=fit("pass"))).outcomes.values()
+    assert (visible.hint, visible.message) == ("", "'NoneType' object has no attribute 'score'")
+    assert (hidden.hint, hidden.message, hidden.error) == ("", "", "AttributeError")
+
+
+def test_a_failure_of_the_plain_run_is_explained_by_the_released_tests():
+    test = f"assert f() == 2\nassert len(data) == 2, 'Keep the data.'\n{HIDDEN}f()"
+    source = one("def f(): return data[-1]", test, given="data = [1, 2]")
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, answer="n = data.pop()\nf = lambda: n"))
+    assert (points(result), result.outcomes["test1"].hint) == ({"test1": 0}, "Keep the data.")
+
+
+@pytest.mark.parametrize("indent", ["    ", "\t", " "])
+def test_an_import_in_a_function_gets_its_time_however_it_is_indented(indent):
+    slow = "import time\nend = time.process_time() + 0.8\nwhile time.process_time() < end: pass"
+    source = one("def f(): return 1", "assert f() == 1")
+    work = answered(source, answer=f"def f():\n{indent}import heavy\n{indent}return 1")
+    with grader_of(source, limits=Limits(seconds=0.3)) as grader:
+        assert points(hand_in(grader, work, files={"heavy.py": slow})) == {"test1": 1}
+
+
+def test_a_slow_judge_costs_no_protection_and_many_bytes_do():
+    only_in_judge = "if type(f) is not type(lambda: 0): time.sleep(1.5)\nassert f([1]) == 1"
+    given = "import time, numpy as np"
+    many_bytes = "assert all(f(np.full(10**6, n)) for n in range(80))"
+    source = one("def f(xs): return len(xs)", only_in_judge, many_bytes, given=given)
+    with grader_of(source, limits=Limits(seconds=0.1)) as grader:
+        grader.surveys = grader.learn()
+        assert unprotected(grader) == {"test2": "it sends too much between the test and the answer"}
+
+
+def test_an_error_in_a_students_module_is_told_by_its_line():
+    source = one("v = 1", "assert area(2) == 4", given="from shapes import area")
+    files = {"shapes.py": "def area(n): return n * n"}
+    with grader_of(source, files=files, editable=("shapes.py",)) as grader:
+        raised, unread = (
+            hand_in(grader, source, files={"shapes.py": code}).outcomes["test1"]
+            for code in ("def area(n):\r\n    return n / 0\r\n", "def area(n)\n    return n")
+        )
+    assert (raised.error, raised.function) == ("ZeroDivisionError", "area")
+    assert (raised.line, unread.error, unread.line) == (
+        "return n / 0",
+        "SyntaxError",
+        "def area(n)",
+    )
