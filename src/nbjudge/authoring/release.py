@@ -48,7 +48,7 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
     if report.faults and plan.hidden:
         advice = (
             f"Note that only tests can read {_listed(plan.hidden)}. If an answer needs one of "
-            f"these, keep it out of {version.HIDDEN} and link to it in the statement."
+            f"these, keep it out of {source.HIDDEN} and link to it in the statement."
         )
         _refuse(name, [*report.faults, advice])
     _refuse(name, report.faults)
@@ -85,6 +85,7 @@ def about_files(course: Course, name: str, content: Version) -> list[str]:
     """Which files are kept from students, and which can no longer be."""
     unreleased, hidden = set(content.unreleased), set(content.hidden)
     kinds = {
+        "Released as a stub, to be handed in with the notebook": {m.path for m in content.modules},
         "Not released, and read by tests alone": hidden,
         "Not released, but answers can read it, as a test needs that": unreleased - hidden,
         "Not hidden, since students already have it (to hide it, delete it from release/)": (

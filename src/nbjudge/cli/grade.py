@@ -49,7 +49,7 @@ def grade(
     from msgspec.structs import replace
 
     from nbjudge.cli import summary
-    from nbjudge.course import collect
+    from nbjudge.course import collect, modules
     from nbjudge.course.assignment import load_plan, unreleased_edits
     from nbjudge.course.grade import Batch
     from nbjudge.course.version import freeze
@@ -91,5 +91,10 @@ def grade(
         concerns.append(
             f"The source has changes that are not applied ({', '.join(edits)}): "
             f"run `nbjudge release {assignment}`, then grade again."
+        )
+    if solved := modules.solved_in_release(course, plan):
+        concerns.append(
+            f"The solutions are still in {', '.join(solved)} in {layout.release}/, so students may "
+            f"have seen them. Run `nbjudge release {assignment}` to replace them with stubs."
         )
     raise typer.Exit(summary.show(plan, batch, marks, concerns))

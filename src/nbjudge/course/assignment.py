@@ -42,15 +42,15 @@ def plan_of(course: Course, name: str, content: Version) -> Plan:
     graded = tuple(notebook for notebook in notebooks if notebook.graded)
     ignore = course.configured(IgnorePattern)
     opened = source.data_folders(course, name)
+    editable = [PurePath(p).as_posix() for p in course.autograde.exclude_overwriting.get(name, ())]
+    editable += [module.path for module in content.modules if module.path not in editable]
     return Plan(
         assignment=Assignment(name, graded, tuple(nb.name for nb in notebooks if not nb.graded)),
         files=content.files,
-        editable=tuple(
-            PurePath(p).as_posix() for p in course.autograde.exclude_overwriting.get(name, ())
-        ),
+        editable=tuple(editable),
         unreleased=content.unreleased,
         hidden=content.hidden,
-        imports=_imports(graded, content.files),
+        imports=_imports(graded, content.solved_files),
         limits=settings.limits,
         confined=not settings.unconfined,
         network=settings.network,
@@ -60,6 +60,7 @@ def plan_of(course: Course, name: str, content: Version) -> Plan:
         environment=dict(settings.environment),
         ignored_stderr=ignore.pattern if ignore.enabled else "",
         max_lines=course.configured(LimitOutput).max_lines,
+        modules=content.modules,
     )
 
 

@@ -1,29 +1,34 @@
-"""Makes the student version of notebooks with nbgrader's own preprocessors, and two of ours.
+"""Makes the student version of notebooks and modules with nbgrader's preprocessors, and ours.
 
 Users' configs name `ClearSolutions` and `Stamp` by their dotted paths.
 """
 
 import hashlib
+import io
 import json
 import re
+import tokenize
 import warnings
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+from nbformat.v4 import new_code_cell, new_notebook
 from nbgrader import preprocessors
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.nbgraderformat import SchemaTooNewError, SchemaTooOldError
 from traitlets.utils.importstring import import_item
 
-from nbjudge.course import source
+from nbjudge.course import modules, source
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook.releases import Converted
 from nbjudge.language import language_of, translate
-from nbjudge.model.assignment import Role
+from nbjudge.model.assignment import File, Role
 from nbjudge.notebook import syntax, template
+from nbjudge.notebook.read import python_text
 from nbjudge.notebook.template import NotebookJson
 from nbjudge.settings import QUIET, Course
 
@@ -55,9 +60,28 @@ class ClearSolutions(preprocessors.ClearSolutions):  # type: ignore[misc]
         return nb, resources
 
 
+def stub(course: Course, module: File, language: str) -> File:
+    """The module as students get it. Its solution regions are replaced as those of a cell are."""
+    begin, end = modules.markers_of(course)
+    text = python_text(module.content)
+    marked = [line for line in text.split("\n") if begin in line or end in line]
+    if [begin in line for line in marked] != [True, False] * (len(marked) // 2):
+        raise CannotRun(f"{module.path}: each `{begin}` needs one `{end}` after it.")
+    cell = new_code_cell(text, metadata={"nbgrader": {"solution": True}})
+    notebook = new_notebook(metadata={"nbjudge": {"language": language}})
+    notebook.cells.append(cell)
+    cleared, _ = course.configured(ClearSolutions).preprocess(notebook, {})
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(module.content).readline)
+    except SyntaxError as error:
+        raise CannotRun(f"{module.path} cannot be read: {error}. Save it as UTF-8.") from None
+    return replace(module, content=cleared.cells[0].source.encode(encoding, "replace"))
+
+
 class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
     """Gives cells ids that do not change between releases, and stores in the notebook's metadata
-    what a student's own check needs: the released cells, the answers' names and the limits."""
+    what a student's own check needs: the released cells, the answers' names, the modules' paths
+    and the limits."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -96,6 +120,8 @@ class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
                     if cell.cell_type == "code" or template.role_of(stamp) is not Role.OPEN
                 ],
             }
+            if paths := resources["nbgrader"].get("modules"):
+                nb.metadata["nbjudge"]["modules"] = paths
         return nb, resources
 
 
@@ -142,10 +168,12 @@ def convert(course: Course, assignment: str) -> dict[str, Converted]:
         return nb, resources
 
     exporter = _exporter(converter_for(course, assignment), keep_masters)
+    scripts, _ = source.files(course, assignment, course.layout.source, ending=".py")
+    paths = [module.path for module in modules.split(course, scripts)[1]]
     converted = {}
     for name, document in documents.items():
-        about = {"student": ".", "assignment": assignment, "notebook": name}
-        about["db_url"] = course.coursedir.db_url
+        about: dict[str, Any] = {"student": ".", "assignment": assignment, "notebook": name}
+        about |= {"db_url": course.coursedir.db_url, "modules": paths}
         with chdir(course.layout.root):  # where the header and footer are looked for
             released = _export(exporter, folder / f"{name}.ipynb", about)
         answers, digests = template.answers(document), source.digests(document)
@@ -173,7 +201,7 @@ def _exporter(converter: GenerateAssignment, save_cells: Any) -> Any:
     return exporter
 
 
-def _export(exporter: Any, path: Path, about: dict[str, str]) -> str:
+def _export(exporter: Any, path: Path, about: dict[str, Any]) -> str:
     resources = {"unique_key": path.stem, "nbgrader": about}
     try:
         with warnings.catch_warnings():

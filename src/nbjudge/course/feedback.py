@@ -18,6 +18,7 @@ from nbjudge.reports import transcript
 from nbjudge.reports.feedback import Page
 from nbjudge.settings import Course
 from nbjudge.submission.files import EXCHANGE_FILES, collect
+from nbjudge.submission.recognise import prepare
 
 LONGEST_EXCHANGE_FILE = 1024  # bytes: a time or a hash
 
@@ -101,9 +102,12 @@ class Pages:
         course, plan = self._course, self._plan
         extension_runs = standing.extended and _has_time(standing, self._grace)
         reveal = self._reveal and not extension_runs
-        handed_in = {}
+        handed_in, modules = {}, []
         if folder and standing.score is not None:
-            handed_in = transcript.handed_in(collect(folder, plan, course.layout.ignore), plan)
+            submission = prepare(collect(folder, plan, course.layout.ignore), plan)
+            handed_in = transcript.handed_in(submission, plan)
+            paths = {module.path for module in plan.modules}
+            modules = [file for file in submission.job.files if file.path in paths]
         graded_by_us = {result.name for result in standing.result.notebooks}
         pages = {}
         for notebook in plan.assignment.notebooks:
@@ -112,7 +116,7 @@ class Pages:
                 content = executed(course, self._name, standing.student.id, name)
                 ran = transcript.executed(notebook, content)
             pages[name] = self._pages[name, reveal].render(
-                standing, handed_in.get(name, ()), ran, top
+                standing, handed_in.get(name, ()), ran, top, modules
             )
         return pages
 

@@ -20,7 +20,12 @@ from nbjudge.notebook.read import text_of
 from nbjudge.notebook.template import NotebookJson
 from nbjudge.settings import Course
 
+HIDDEN = "hidden/"
 MOST_BYTES = 2048 * MB  # of an assignment's files, which every worker holds in memory
+
+
+def is_under_hidden(path: str) -> bool:
+    return f"/{HIDDEN}" in f"/{path}"
 
 
 def notebook_paths(folder: Path) -> list[Path]:
@@ -69,7 +74,9 @@ def digests(document: NotebookJson) -> dict[str, str]:
     return {k: hashlib.sha256(json.dumps(v).encode()).hexdigest()[:16] for k, v in parts.items()}
 
 
-def files(course: Course, name: str, step: str) -> tuple[tuple[File, ...], dict[str, str]]:
+def files(
+    course: Course, name: str, step: str, ending: str = ""
+) -> tuple[tuple[File, ...], dict[str, str]]:
     """All but notebooks and what the course ignores. A linked folder is read too, unless it lies
     in a data folder: those come second, as the link's path and its target."""
     top = course.layout.folder(step, name)
@@ -80,7 +87,7 @@ def files(course: Course, name: str, step: str) -> tuple[tuple[File, ...], dict[
             links[relative] = os.path.realpath(entry)
         elif not is_text(relative):
             raise CannotRun(f"The name of {entry.path!r} is not UTF-8. Rename the file.")
-        elif stat.S_ISREG(entry.stat().st_mode):
+        elif relative.endswith(ending) and stat.S_ISREG(entry.stat().st_mode):
             found[relative] = entry
     if sum(entry.stat().st_size for entry in found.values()) > MOST_BYTES:
         raise CannotRun(

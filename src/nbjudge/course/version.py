@@ -7,19 +7,17 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 from nbgrader.preprocessors import InstantiateTests
 
-from nbjudge.course import source
-from nbjudge.course.convert import convert
+from nbjudge.course import modules, source
+from nbjudge.course.convert import convert, stub
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells, releases
 from nbjudge.gradebook.releases import Converted, Version
 from nbjudge.gradebook.schema import reading, transaction
-from nbjudge.model.assignment import Role
+from nbjudge.model.assignment import Cell, Role
 from nbjudge.notebook import file_names, template
 from nbjudge.notebook.read import text_of
 from nbjudge.notebook.template import NotebookJson
 from nbjudge.settings import Course
-
-HIDDEN = "hidden/"
 
 
 def from_source(
@@ -27,38 +25,56 @@ def from_source(
 ) -> Version:
     """What a release would give now. `notebooks` stand in for those of source/."""
     layout = course.layout
-    files, links = source.files(course, name, layout.source)
-    version = Version(notebooks or convert(course, name), files, data_links=links)
+    version = _with_files(course, name, layout.source, notebooks)
     secret = secret_files(course, name, version)
     folder = layout.folder(layout.release, name)
     already_given = {
         file.path
-        for file in files
+        for file in version.files
         if file.path in secret
         if (folder / file.path).is_file() and (folder / file.path).read_bytes() == file.content
     }
     return _withholding(version, secret - already_given, secret)
 
 
+def _with_files(
+    course: Course, name: str, step: str, notebooks: dict[str, Converted] | None
+) -> Version:
+    """Each module is replaced by its stub here, so nothing that reads `files` has a solution."""
+    files, links = source.files(course, name, step)
+    files, solved = modules.split(course, files)
+    version = Version(notebooks or convert(course, name), files, data_links=links)
+    if not solved:
+        return version
+    language = version.describe()[0].language
+    stubs = {module.path: stub(course, module, language) for module in solved}
+    return replace(version, files=tuple(stubs.get(f.path, f) for f in files), modules=solved)
+
+
+def _module_cells(version: Version) -> list[Cell]:
+    """In the files that it needs, a module is like an answer cell."""
+    stubs = {file.path: file for file in version.files}
+    return [template.module_cell(stubs[module.path], module) for module in version.modules]
+
+
 def secret_files(course: Course, name: str, version: Version) -> set[str]:
     """Those that are not meant for students."""
     all_cells = [cell for notebook in version.describe() for cell in notebook.cells]
+    all_cells += _module_cells(version)
     by_name = file_names.named_only_in_secret(all_cells, version.files) if version.files else set()
-    in_folder = {file.path for file in version.files if _is_under_hidden(file.path)}
+    by_name -= {module.path for module in version.modules}
+    in_folder = {file.path for file in version.files if source.is_under_hidden(file.path)}
     return in_folder | by_name.difference(course.autograde.exclude_overwriting.get(name, ()))
-
-
-def _is_under_hidden(path: str) -> bool:
-    return f"/{HIDDEN}" in f"/{path}"
 
 
 def _withholding(version: Version, unreleased: Collection[str], secret: set[str]) -> Version:
     hidden = secret.intersection(unreleased)
-    if by_name := [path for path in hidden if not _is_under_hidden(path)]:
+    if by_name := [path for path in hidden if not source.is_under_hidden(path)]:
         for notebook in version.describe():
-            hidden -= file_names.handed_to_answers(notebook.cells, by_name)
+            its_cells = [*notebook.cells, *_module_cells(version)]
+            hidden -= file_names.handed_to_answers(its_cells, by_name)
             if notebook.isolated is False:  # its tests run in the student's process
-                named = file_names.named_only_in_secret(notebook.cells, version.files)
+                named = file_names.named_only_in_secret(its_cells, version.files)
                 hidden -= named.intersection(by_name)
     return replace(version, unreleased=tuple(sorted(unreleased)), hidden=tuple(sorted(hidden)))
 
@@ -102,7 +118,8 @@ def edits(course: Course, name: str, version: Version) -> list[str]:
     found = [f"{stem}.ipynb" for stem in sorted(now ^ then)]
     for stem in sorted(now & then):
         found += _differing(source.digests(documents[stem]), version.notebooks[stem].digests)
-    contents = ({file.path: file.content for file in each} for each in (files, version.files))
+    both = (modules.split(course, each)[0] for each in (files, version.solved_files))
+    contents = ({file.path: file.content for file in each} for each in both)
     return found + [path for path in _differing(*contents) if "/." not in f"/{path}"]
 
 
@@ -178,8 +195,7 @@ def _pieced_together(course: Course, name: str, masters: cells.Masters) -> Versi
         notebooks[stem] = Converted(text, stored, template.answers(document), digests)
     layout = course.layout
     step = layout.source if layout.folder(layout.source, name).is_dir() else layout.release
-    files, links = source.files(course, name, step)
-    return _as_given(course, name, Version(notebooks, files, data_links=links))
+    return _as_given(course, name, _with_files(course, name, step, notebooks))
 
 
 def _fits(released: Mapping[str, NotebookJson], masters: cells.Masters) -> bool:

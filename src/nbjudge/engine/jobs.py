@@ -11,7 +11,7 @@ def reference_job(plan: Plan, seed: int = 0) -> Job:
         answered_with(nb, {cell.name: cell.reference for cell in nb.cells if cell.reference})
         for nb in plan.assignment.notebooks
     )
-    return Job(tuple(works), seed=seed)
+    return Job(tuple(works), plan.modules, seed)
 
 
 def untouched_job(plan: Plan) -> Job:

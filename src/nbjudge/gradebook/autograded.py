@@ -12,14 +12,16 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
 from nbgrader.utils import rmtree
 
 from nbjudge.gradebook.fingerprints import file_digests
 from nbjudge.gradebook.scorecards import Digests, Scorecard
-from nbjudge.model.assignment import Notebook, Plan
+from nbjudge.model.assignment import File, Notebook, Plan
 from nbjudge.model.results import Graded
 from nbjudge.notebook.read import Unreadable, read_notebook
 from nbjudge.settings import Course
+from nbjudge.submission import modules
 from nbjudge.submission.answers import digests
 from nbjudge.submission.repair import repair
 
@@ -62,13 +64,22 @@ class Autograded:
 
     def answers(self, student: str) -> Digests:
         """Those in the notebooks that lie here now, which are what a grader has marked."""
-        found = {}
+        found, in_modules = {}, modules.digest(self.modules(student), self._plan)
         for notebook in self._plan.assignment.notebooks:
             path = self._folder(student) / f"{notebook.name}.ipynb"
             with contextlib.suppress(OSError, Unreadable):
                 work = repair(notebook, read_notebook(path.read_bytes(), path.name))
-                found[notebook.name] = digests(notebook, work)
+                found[notebook.name] = digests(notebook, replace(work, modules=in_modules))
         return found
+
+    def modules(self, student: str) -> list[File]:
+        """The student's own, as they were graded. A link leads to the stub of a missing one."""
+        folder = self._folder(student).resolve()
+        return [
+            File(module.path, path.read_bytes())
+            for module in self._plan.modules
+            if (path := folder / module.path).is_file() and path.resolve() == path
+        ]
 
     def _folder(self, student: str) -> Path:
         return self._course.layout.folder(self._course.layout.autograded, self._name, student)

@@ -46,7 +46,7 @@ def of_engine(plan: Plan) -> str:
         (notebook.isolated, [(cell.defines, cell.reference) for cell in notebook.cells])
         for notebook in plan.assignment.notebooks
     ]
-    return _digest(code_digest(), notebooks, plan.hidden, plan.pictures)
+    return _digest(code_digest(), notebooks, plan.hidden, plan.pictures, *plan.modules)
 
 
 @lru_cache(maxsize=8)  # the server asks with each request, and data files can be large

@@ -56,6 +56,12 @@ class Version(Struct, frozen=True):
     hidden: tuple[str, ...] = ()  # those of them that students' code cannot read either
     data_links: dict[str, str] = {}  # links into the data folders, which are not copied
     written_at: tuple[int, ...] = ()  # the times of its notebooks in release/
+    modules: tuple[File, ...] = ()  # with their solutions; `files` holds their stubs
+
+    @property
+    def solved_files(self) -> list[File]:
+        """The files as they were in source/."""
+        return list({file.path: file for file in (*self.files, *self.modules)}.values())
 
     @property
     def given(self) -> list[File]:

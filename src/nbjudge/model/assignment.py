@@ -118,6 +118,14 @@ class Plan(Struct, frozen=True):
     ignored_stderr: str = ""  # nbgrader's IgnorePattern
     pictures: bool = False  # draw figures even where no one is expected to look at them
     max_lines: int = 1000  # nbgrader's LimitOutput; -1 for no limit
+    # The editable .py files with the instructor's solutions, which no student may see. In `files`,
+    # each has the stub that students were given.
+    modules: tuple[File, ...] = ()
+
+    @property
+    def stubs(self) -> list[File]:
+        paths = {module.path for module in self.modules}
+        return [file for file in self.files if file.path in paths]
 
     def files_with(self, handed_in: Sequence[File]) -> list[File]:
         """What lies beside a submission's notebooks. It never includes a hidden file."""

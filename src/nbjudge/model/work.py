@@ -36,6 +36,7 @@ class Work(Struct, frozen=True):
     notebook: str
     entries: tuple[Entry, ...]
     notes: tuple[Note, ...] = ()  # the repairs
+    modules: str = ""  # a digest of what the student wrote in the assignment's modules
 
 
 class Job(Struct, frozen=True, tag=True):

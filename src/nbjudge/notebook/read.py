@@ -1,8 +1,10 @@
 """Reads a handed-in notebook, trusting nothing about its shape."""
 
+import contextlib
 import hashlib
 import json
 import re
+from importlib.util import decode_source
 from typing import Any
 
 from msgspec import Struct
@@ -130,3 +132,12 @@ def _cell(cell: dict[str, Any]) -> FileCell:
         stamp=stamp,
         outputs=_field(cell, "outputs", list),
     )
+
+
+def python_text(content: bytes) -> str:
+    """A .py file's text, as UTF-8 or else in the encoding that its first lines name."""
+    text = content.decode("utf-8-sig", "replace")
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        with contextlib.suppress(SyntaxError, ValueError, LookupError):
+            text = decode_source(content)
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbjudge.language import language_of
-from nbjudge.model.assignment import Cell, Notebook, Role
+from nbjudge.model.assignment import Cell, File, Notebook, Role
 from nbjudge.model.work import Entry, Work
 from nbjudge.notebook import syntax
 from nbjudge.notebook.read import ORIGINAL as ORIGINAL
-from nbjudge.notebook.read import text_of
+from nbjudge.notebook.read import python_text, text_of
 
 BONUS_TAG = "bonus"
 NotebookJson = dict[str, Any]
@@ -68,7 +68,18 @@ def describe(
         metadata["nbjudge"] = ours
     prose = " ".join(cell.released for cell in cells if cell.type == "markdown")
     language = ours.get("language") or language_of(prose)
-    return Notebook(name, _with_tasks(cells), ours.get("isolated"), language, metadata)
+    marked = _with_tasks(cells, has_modules=bool(ours.get("modules")))
+    return Notebook(name, marked, ours.get("isolated"), language, metadata)
+
+
+def module_cell(stub: File, solved: File) -> Cell:
+    """A module as an answer cell, which defines its own name too."""
+    released, reference = python_text(stub.content), python_text(solved.content)
+    names = {*syntax.binds(reference, imports=False), *stub.path.removesuffix(".py").split("/")}
+    defines = tuple(sorted(names))
+    return Cell(
+        stub.path, "code", Role.ANSWER, released, released, defines=defines, reference=reference
+    )
 
 
 def _cell(
@@ -106,15 +117,18 @@ def _cell(
     )
 
 
-def _with_tasks(cells: list[Cell]) -> tuple[Cell, ...]:
-    """A test belongs to the answer that its name starts with, or else to the last one above it."""
+def _with_tasks(cells: list[Cell], has_modules: bool) -> tuple[Cell, ...]:
+    """A test belongs to the answer that its name starts with, or else to the last one above it.
+    If there are modules, a test that uses no answer cell is a task by itself."""
+    defined = {name for cell in cells for name in cell.defines}
     answers = [cell.name for cell in cells if cell.role is Role.ANSWER and cell.type == "code"]
     last, marked = "", []
     for cell in cells:
         task = cell.name if cell.role in (Role.ANSWER, Role.TASK) else ""
         if cell.role is Role.TEST:
             named = [answer for answer in answers if cell.name.startswith(f"{answer}_")]
-            task = max(named, key=len, default=last or cell.name)
+            tests_module = has_modules and defined.isdisjoint(syntax.reads(cell.source))
+            task = max(named, key=len, default=cell.name if tests_module else last or cell.name)
         elif cell.name in answers:
             last = cell.name
         marked.append(replace(cell, task=task))

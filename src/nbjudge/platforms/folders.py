@@ -11,6 +11,7 @@ from nbjudge.submission.archives import is_notebook
 from nbjudge.submission.files import STAMP
 
 _WRAPPERS = ("submissions", "submitted")
+_SCRIPT = re.compile(r"\.py(\.txt)?$", re.IGNORECASE)
 _COPY = re.compile(  # as in `Ann (2)`, `ann_v2` and `ann - Copy`
     r"( ?\(\d+\)|[ _-]+(v\d+|copy ?\d*|final|fixed|new|копия))+$", re.IGNORECASE
 )
@@ -32,11 +33,25 @@ def read(files: Files, context: Context) -> list[Parcel]:
         if len(inner) == len(own) or (STAMP,) in dict(inner):
             found[student] = inner
             elsewhere |= {p[0] for p, _ in own if p[0] != context.assignment}
+    if context.modules:
+        _join_modules(loose, set(found), context)
     for student, own in loose.items():
         found[student] = _with_loose(found[student], own, context.graded)
     context.note_others(elsewhere)
     _warn_of_copies(set(found), context)
     return [Parcel(Claim(FILE, name), file_names(own)) for name, own in sorted(found.items())]
+
+
+def _join_modules(loose: dict[str, Files], folders: set[str], context: Context) -> None:
+    """Puts `ann_layers.py` with `ann_tasks.ipynb`, or it would be taken for another student's."""
+    scripts = [name for name, own in loose.items() if all(_SCRIPT.search(p[0]) for p, _ in own)]
+    owners = defaultdict(list)
+    for student in folders.union(loose.keys() - set(scripts)):
+        owners[frozenset(context.whose(student))].append(student)
+    for name in scripts:
+        fitting = owners[frozenset(context.whose(name))]
+        if len(fitting) == 1 and name not in folders:
+            loose[fitting[0]] += loose.pop(name)
 
 
 def _is_work(path: Parts) -> bool:

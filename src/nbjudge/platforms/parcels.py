@@ -18,7 +18,7 @@ Files = list[tuple[Parts, Member]]  # each with the part of its path that is sti
 _ABOUT_THE_CLASS = re.compile(
     r"readme(\.\w+)?|index\.html|.*\.(csv|tsv|xlsx?|ods)|\..*", re.IGNORECASE | re.DOTALL
 )
-_COPY_WORDS = {"copy", "of", "копия", "ipynb"}
+_COPY_WORDS = {"copy", "of", "копия", "ipynb", "py"}
 
 
 class Parcel(Struct, frozen=True):
@@ -68,7 +68,8 @@ class Context:
         self.graded = [f"{notebook.name}.ipynb" for notebook in plan.assignment.notebooks]
         self.notebooks = {*self.graded, *(f"{name}.ipynb" for name in plan.assignment.ungraded)}
         self.given = self.notebooks | {file.path for file in plan.files}
-        titles = (self.assignment, "untitled", *map(stem, self.notebooks))
+        self.modules = [module.path.rpartition("/")[2] for module in plan.modules]
+        titles = (self.assignment, "untitled", *map(stem, (*self.notebooks, *self.modules)))
         self._titles = [words(title) for title in titles if words(title)]
 
     def is_nameless(self, name: str) -> bool:
@@ -76,6 +77,11 @@ class Context:
         bare = re.sub(r"(?i)(?<=^untitled)\d+|( ?\(\d+\))+$", "", name)
         rest = [word for word in words(bare) if word not in _COPY_WORDS]
         return rest in self._titles and not self.known.has_id(name)
+
+    def whose(self, name: str) -> set[str]:
+        """The words of a file's name that do not name the work: `ann` for `ann_tasks (2)`."""
+        bare = re.sub(r"( ?\(\d+\))+$", "", name)
+        return set(words(bare)).difference(_COPY_WORDS, *self._titles)
 
     def stray(self, member: Member) -> None:
         if member.refusal:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.language import translate
-from nbjudge.model.assignment import MB, Assignment, Cell, Notebook, Role, Task
+from nbjudge.model.assignment import MB, Assignment, Cell, File, Notebook, Role, Task
 from nbjudge.model.marks import Mark, Standing
 from nbjudge.model.notes import Kind, Note, note
 from nbjudge.model.results import Outcome, Result, Verdict
@@ -99,6 +99,7 @@ class Page:
         handed_in: Sequence[ShownCell] = (),
         executed: Sequence[ShownCell] = (),
         top: Markup | None = None,
+        modules: Sequence[File] = (),
     ) -> str:
         """The notebook's text comes from `handed_in` if that is known to be what was graded."""
         name = self._notebook.name
@@ -118,6 +119,7 @@ class Page:
             cards=[self._card(task, standing, lines, comments) for task in self._tasks],
             notes=list(dict.fromkeys(map(self._say, notes))),
             blocks=list(self._blocks(cells, lines, comments)),
+            modules=transcript.modules(modules),
             reveal=self._reveal,
         )
 

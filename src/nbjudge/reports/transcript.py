@@ -7,13 +7,15 @@ from markupsafe import Markup
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nbjudge.model.assignment import Cell, Notebook, Plan, Role
+from nbjudge.model.assignment import Cell, File, Notebook, Plan, Role
 from nbjudge.model.results import REPAIRS_CELL
-from nbjudge.model.work import Contents, Work
-from nbjudge.notebook.read import Unreadable, read_notebook
+from nbjudge.model.work import Work
+from nbjudge.notebook.read import Unreadable, python_text, read_notebook
 from nbjudge.notebook.template import role_of
 from nbjudge.reports import rendering
-from nbjudge.submission.recognise import Submission, prepare
+from nbjudge.submission.recognise import Submission
+
+LONGEST_MODULE = 200_000  # characters that are shown
 
 
 class ShownCell(Struct, frozen=True):
@@ -41,14 +43,23 @@ class ShownCell(Struct, frozen=True):
         return rendering.source(self.type, self.source, self.attachments)
 
 
-def handed_in(contents: Contents, plan: Plan) -> dict[str, list[ShownCell]]:
+def handed_in(submission: Submission, plan: Plan) -> dict[str, list[ShownCell]]:
     """By notebook name: the cells in the order of grading, with the outputs saved in the file."""
-    submission = prepare(contents, plan)
     notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
     return {
         work.notebook: list(_repaired(notebooks[work.notebook], work, submission))
         for work in submission.job.works
     }
+
+
+def modules(files: Sequence[File]) -> dict[str, Markup]:
+    """The code of a student's modules, by path."""
+    shown = {}
+    for file in files:
+        text = python_text(file.content)
+        text = text if len(text) <= LONGEST_MODULE else text[:LONGEST_MODULE] + "\n…"
+        shown[file.path] = rendering.source("code", text, {})
+    return shown
 
 
 def _repaired(notebook: Notebook, work: Work, submission: Submission) -> Iterator[ShownCell]:

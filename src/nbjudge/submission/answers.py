@@ -75,6 +75,15 @@ class Answers:
         return tuple(sorted(found))
 
     def digest(self, cell: Cell) -> str:
+        """A mark for code or for a task may be about the modules, so they are part of it."""
+        in_notebook = self._digest_in_notebook(cell)
+        is_prose = cell.role is Role.ANSWER and cell.type != "code"
+        is_blank = cell.points is not None and not in_notebook
+        if not self._work.modules or is_prose or is_blank:
+            return in_notebook
+        return _digest([in_notebook, self._work.modules])
+
+    def _digest_in_notebook(self, cell: Cell) -> str:
         entries = self._work.entries
         if cell.points is not None and cell.name not in self._present:
             # With no answer cell to go by, the answer may be anything that they have added.

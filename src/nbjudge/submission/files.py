@@ -1,6 +1,6 @@
 """Reads the files of one submission, within the limits and following no link."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -46,13 +46,14 @@ def work_in(folder: Path) -> Iterator[Member]:
     return (m for m in archives.walk(folder) if not m.refusal and m.path not in EXCHANGE_FILES)
 
 
-def unzip(contents: Contents, limits: Limits) -> Contents:
-    """The files inside the submission's zips, each under its zip's name as a folder."""
+def unzip(contents: Contents, limits: Limits, wanted: Callable[[str], object] = bool) -> Contents:
+    """The `wanted` files inside the submission's zips, each under its zip's name as a folder."""
     inside, room, most = Contents(), _room(limits), MOST_FILES
-    pending = [(file, 1) for file in contents.files if _is_zip(file)]
+    pending = [(file, 1) for file in contents.files if _is_zip(file.path)]
     for packed, depth in pending:
         try:
             found = archives.zipped(packed.path, packed.content, limits)
+            found = (member for member in found if wanted(member.path) or _is_zip(member.path))
             files = _read(found, limits, room, most, inside.notes)
         except archives.DAMAGE as error:
             inside.notes.append(archives.unreadable(packed.path, error))
@@ -60,15 +61,15 @@ def unzip(contents: Contents, limits: Limits) -> Contents:
         room -= sum(len(file.content) for file in files)
         most -= len(files)
         for file in files:
-            if _is_zip(file) and depth < DEEPEST_ZIP:
+            if _is_zip(file.path) and depth < DEEPEST_ZIP:
                 pending.append((file, depth + 1))
             else:
                 inside.files.append(file)
     return inside
 
 
-def _is_zip(file: File) -> bool:
-    return file.path.lower().endswith(".zip")
+def _is_zip(path: str) -> bool:
+    return path.lower().endswith(".zip")
 
 
 def _room(limits: Limits) -> int:

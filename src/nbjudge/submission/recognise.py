@@ -12,7 +12,7 @@ from nbjudge.model.assignment import MB, Assignment, File, Notebook, Plan, Role
 from nbjudge.model.notes import Note, note
 from nbjudge.model.work import Contents, Entry, Job, Work
 from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
-from nbjudge.submission import misplaced
+from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
 from nbjudge.submission.archives import is_notebook
 from nbjudge.submission.beside import files_beside
@@ -99,11 +99,15 @@ def prepare(contents: Contents, plan: Plan) -> Submission:
         notes += refusals
     else:  # a file that could not be used may be a later version of one that was graded
         notes += [replace(each, flag=True) for each in refusals if _is_about_notebook(each, plan)]
-    beside, left_out = files_beside(files, PurePosixPath(chosen[0][0].path).parent, plan)
-    notes += [*left_out, *replaced(beside, plan)]
+    folder = PurePosixPath(chosen[0][0].path).parent
+    beside, left_out = files_beside(files, folder, plan)
+    found, about_modules = modules.find(files, plan, folder)
+    beside = list({file.path: file for file in (*beside, *found)}.values())
+    notes += [*left_out, *replaced(beside, plan), *about_modules]
     for candidate, work in chosen:
         notes += misplaced.in_files(candidate.notebook, work, beside)
-    job = Job(tuple(work for _, work in chosen), tuple(beside))
+    in_modules = modules.digest(found, plan)
+    job = Job(tuple(replace(work, modules=in_modules) for _, work in chosen), tuple(beside))
     return Submission(job, tuple(notes), handed_in={w.notebook: c.file for c, w in chosen})
 
 

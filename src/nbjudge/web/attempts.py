@@ -8,9 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nbjudge.gradebook.marks import load_attempts, load_standings
+from nbjudge.model.assignment import File
 from nbjudge.model.marks import Standing
 from nbjudge.model.notes import Kind, Note, note
 from nbjudge.platforms import attempts
+from nbjudge.submission import modules
 from nbjudge.submission.archives import Member, printable
 from nbjudge.submission.files import work_in
 from nbjudge.web.published import is_published
@@ -87,6 +89,18 @@ def accept(edition: Edition, student: str, files: Mapping[str, bytes], time: dat
             raise Refusal(403, note("You have used all your attempts: {limit}.", limit=limit))
         if len(history.uploads) - history.used >= MOST_FREE:
             raise Refusal(403, note("Too many uploads could not be read. Ask your teacher."))
+    _require_modules(edition, files)
     place = attempts.store(layout, name, student, files, time)
     edition.standings.changed([student])
     return place
+
+
+def _require_modules(edition: Edition, files: Mapping[str, bytes]) -> None:
+    uploaded = [File(name, content) for name, content in files.items()]
+    if missing := modules.missing(uploaded, edition.plan):
+        cause = note(
+            "Your upload lacks {files}. It was not accepted, and used no attempt. Hand in the "
+            "notebook and all its .py files together, even those that you have not changed.",
+            files=", ".join(missing),
+        )
+        raise Refusal(422, cause)

@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from nbjudge.course.feedback import executed
 from nbjudge.gradebook import deadlines, decisions
+from nbjudge.gradebook.autograded import Autograded
 from nbjudge.gradebook.concerns import needs_a_person
 from nbjudge.gradebook.schema import reading, transaction
 from nbjudge.gradebook.scorecards import load_scorecards
@@ -167,7 +168,12 @@ def show_notebook(visit: Visit, student: str, name: str) -> Response:
     edition = visit.edition
     found = next(nb for nb in edition.assignment.notebooks if nb.name == name)
     cells = transcript.executed(found, executed(edition.course, edition.name, student, name))
-    return visit.page("notebook.html", outline=edition.outlines[name], cells=cells)
+    modules = graded_modules(edition, student)
+    return visit.page("notebook.html", outline=edition.outlines[name], cells=cells, modules=modules)
+
+
+def graded_modules(edition: Edition, student: str) -> dict[str, Markup]:
+    return transcript.modules(Autograded(edition.course, edition.plan).modules(student))
 
 
 def publish(visit: Visit) -> Response:

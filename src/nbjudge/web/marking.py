@@ -11,7 +11,7 @@ from starlette.routing import Route
 from nbjudge.gradebook.rubrics import Item, Marking, Rubric
 from nbjudge.gradebook.schema import reading, transaction
 from nbjudge.web.claims import Claims
-from nbjudge.web.graders import send_file, show_notebook
+from nbjudge.web.graders import graded_modules, send_file, show_notebook
 from nbjudge.web.questions import Answer, Decision, Question, questions
 from nbjudge.web.replies import Refusal
 from nbjudge.web.rubric import Marker
@@ -125,6 +125,7 @@ class _Page:
             answer=answer,
             view=self._view,
             cells=self._question.cells(answer),
+            modules=graded_modules(self._visit.edition, answer.student),
             files=self._question.files(answer),
             copies=sum(other.given == answer.given for other in equal),
             decision=now,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nbjudge.course.assignment import load_plan, release_id
 from nbjudge.course.feedback import Pages
+from nbjudge.course.modules import solved_in_release
 from nbjudge.errors import CannotRun
 from nbjudge.language import say
 from nbjudge.model.assignment import Plan
@@ -49,6 +50,8 @@ class Edition:
         layout = self.course.layout
         members = walk(layout.folder(layout.release, self.name), layout.ignore)
         files = {member.path: member.read() for member in members if not member.refusal}
+        solved = solved_in_release(self.course, self.plan)
+        files |= {stub.path: stub.content for stub in self.plan.stubs if stub.path in solved}
         if len(files) == 1:
             return files.popitem()
         content = io.BytesIO()
