@@ -15,10 +15,13 @@ from nbjudge.course.reference import own_pool, shortfalls
 from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool, grade_all
 from nbjudge.errors import CannotRun
-from nbjudge.model.assignment import Plan, Role
+from nbjudge.model.assignment import Cell, File, Plan, Role
 from nbjudge.model.notes import Kind
 from nbjudge.model.results import Graded, Verdict
 from nbjudge.model.work import Job
+from nbjudge.notebook import syntax
+from nbjudge.notebook.read import python_bytes
+from nbjudge.notebook.template import module_cells
 from nbjudge.settings import Course
 
 # A change often makes a loop endless, and waiting out the course's limit for each would be slow.
@@ -26,8 +29,8 @@ PATIENCE = 5  # times as long as the whole reference takes
 
 
 class Mutant(Struct, frozen=True):
-    notebook: str
-    cell: str
+    notebook: str  # "" for a module
+    cell: str  # or the module's path
     reference: str
     code: str
     sketch: str = ""  # for a replay, whose code is not fit to read
@@ -68,20 +71,32 @@ def _refuse(name: str, faults: list[str]) -> None:
 def _wrong_answers(plan: Plan, markers: tuple[str, str]) -> tuple[list[Mutant], list[str]]:
     recorded = replay.record(plan)
     found, unrecorded = [], []
-    for notebook in plan.assignment.notebooks:
-        for cell in notebook.cells:
-            if cell.role is not Role.ANSWER or cell.type != "code" or cell.points is not None:
-                continue
-            source = cell.reference
-            lines = solution_lines(source, *markers)
-            found += [Mutant(notebook.name, cell.name, source, m) for m in mutants(source, lines)]
-            for function in replay.functions(notebook, source, lines):
-                if takes := recorded.get(notebook.name, {}).get(f"{cell.name} {function.name}"):
-                    texts = (make(source, function, takes) for make in (replay.code, replay.sketch))
-                    found.append(Mutant(notebook.name, cell.name, source, *texts))
-                else:
-                    unrecorded.append(function.name)
+    for notebook, cell, tested in _answers(plan):
+        source = cell.reference
+        lines = solution_lines(source, *markers)
+        found += [Mutant(notebook, cell.name, source, m) for m in mutants(source, lines)]
+        tapes = [takes for name, takes in recorded.items() if notebook in (name, "")]
+        for function in replay.functions(tested, source, lines):
+            key = f"{cell.name} {function.name}"
+            if takes := [take for tape in tapes for take in tape.get(key, ())]:
+                texts = (make(source, function, takes) for make in (replay.code, replay.sketch))
+                found.append(Mutant(notebook, cell.name, source, *texts))
+            else:
+                unrecorded.append(function.name)
     return found, unrecorded
+
+
+def _answers(plan: Plan) -> Iterator[tuple[str, Cell, set[str]]]:
+    """Each autograded answer or module, with its notebook and the names in its visible tests."""
+    words: set[str] = set()
+    for notebook in plan.assignment.notebooks:
+        tests = [cell.released for cell in notebook.cells if cell.role is Role.TEST]
+        words.update(*map(syntax.words, tests))  # a module's function may follow a dot
+        for cell in notebook.cells:
+            if cell.role is Role.ANSWER and cell.type == "code" and cell.points is None:
+                yield notebook.name, cell, set().union(*map(syntax.reads, tests))
+    for module in module_cells(plan.files, plan.modules):
+        yield "", module, words
 
 
 def solution_lines(source: str, begin: str, end: str) -> set[int]:
@@ -109,7 +124,7 @@ def _survivors(
         return ((mutant, _earns_all(graded)) for mutant, graded in grade_all(pool, jobs))
 
     # A task's tests may lean on what another's have set up. Then they cannot be run alone.
-    references = {Mutant(m.notebook, m.cell, m.reference, m.reference) for m in tried}
+    references = {Mutant(m.notebook, m.cell, m.reference, m.reference) for m in tried if m.notebook}
     alone = {(m.notebook, m.cell) for m, passed in passing(references, lambda _: True) if passed}
     suspects = []
     first = passing(tried, lambda mutant: (mutant.notebook, mutant.cell) in alone)
@@ -122,6 +137,10 @@ def _survivors(
 
 def _job(plan: Plan, mutant: Mutant, narrow: bool) -> Job:
     """With `narrow`, only the tests of the mutant's own task are run."""
+    if not mutant.notebook:
+        changed = File(mutant.cell, python_bytes(mutant.code))
+        modules = tuple(changed if each.path == changed.path else each for each in plan.modules)
+        return replace(reference_job(plan), files=modules)
     works = []
     for notebook, work in zip(plan.assignment.notebooks, reference_job(plan).works, strict=True):
         if notebook.name == mutant.notebook:
@@ -133,7 +152,7 @@ def _job(plan: Plan, mutant: Mutant, narrow: bool) -> Job:
             works.append(replace(work, entries=tuple(entries)))
         elif not narrow:
             works.append(work)
-    return Job(tuple(works))
+    return Job(tuple(works), plan.modules)
 
 
 def _earns_all(graded: Graded) -> bool:

@@ -1,4 +1,4 @@
-"""Mistakes in an assignment that would leak something or spoil a mark. Each names its cell."""
+"""Mistakes in an assignment that would leak something or spoil a mark. Each names its place."""
 
 import ast
 import json
@@ -10,12 +10,12 @@ from typing import Any
 from nbgrader.preprocessors import ClearHiddenTests, ClearMarkScheme, ClearSolutions
 from rapidfuzz.distance import OSA
 
-from nbjudge.course.source import load_notebook, notebook_paths
+from nbjudge.course.source import files, is_under_hidden, load_notebook, notebook_paths
 from nbjudge.gradebook.releases import Version
 from nbjudge.model.assignment import File, Plan, Role
 from nbjudge.notebook import syntax
-from nbjudge.notebook.read import text_of
-from nbjudge.notebook.template import role_of
+from nbjudge.notebook.read import python_text, text_of
+from nbjudge.notebook.template import module_cells, role_of
 from nbjudge.settings import Course
 
 _SOLUTIONS = (
@@ -64,6 +64,10 @@ def in_source(course: Course, assignment: str) -> Iterator[str]:
             if role is Role.TEST and stamp.get("points"):
                 faults += _always_true(source)
             yield from (f"{path.name}, cell {stamp.get('grade_id') or number}: {f}" for f in faults)
+    solution = {Role.ANSWER: marks[Role.ANSWER]}
+    for file in files(course, assignment, course.layout.source, ending=".py")[0]:
+        if not is_under_hidden(file.path):
+            yield from (f"{file.path}: {f}" for f in _misspelt(python_text(file.content), solution))
 
 
 def _regions(
@@ -133,8 +137,14 @@ def in_release(course: Course, content: Version, plan: Plan) -> Iterator[str]:
             if any(marker in text_of(cell["source"]) for marker in known):
                 yield f"{where}: a solution or hidden test is left in the student version."
     solutions = _solutions(plan)
+    code = (cell.source for notebook in plan.assignment.notebooks for cell in notebook.cells)
+    imported = {f"{name.replace('.', '/')}.py" for name in syntax.libraries(code)}
     for file in others:
-        if reason := _gives_away(file, known, solutions):
+        # Students may well be asked to write solution.py.
+        is_theirs = file.path in imported and file in plan.stubs
+        is_suspect = SOLUTION_NAME.search(file.path) and not is_theirs
+        named = "is named like a solutions file" if is_suspect else ""
+        if reason := named or _gives_away(file, known, solutions):
             yield (
                 f"{file.path} {reason}, and would be copied to students. Move it out of the "
                 "assignment's folder, rename it, or add it to c.CourseDirectory.ignore."
@@ -142,7 +152,7 @@ def in_release(course: Course, content: Version, plan: Plan) -> Iterator[str]:
 
 
 def _solutions(plan: Plan) -> dict[str, str]:
-    """The shape of each function that students are to write for a test, and its cell."""
+    """The shape of each function that students are to write for a test, and its cell or module."""
     solutions = {}
     for notebook in plan.assignment.notebooks:
         tested = set().union(*(syntax.reads(cell.source) for cell in notebook.graded))
@@ -152,15 +162,19 @@ def _solutions(plan: Plan) -> dict[str, str]:
                 asked = isinstance(statement, ast.FunctionDef) and statement.name in tested
                 if asked and syntax.shape(statement) not in stubs:
                     solutions[syntax.shape(statement)] = cell.name
+    for module in module_cells(plan.files, plan.modules):
+        stubs = set(map(syntax.shape, syntax.statements(module.source)))
+        for statement in syntax.statements(module.reference):
+            is_definition = isinstance(statement, ast.FunctionDef | ast.ClassDef)
+            if is_definition and syntax.shape(statement) not in stubs:
+                solutions[syntax.shape(statement)] = module.name
     return solutions
 
 
 def _gives_away(file: File, known: list[str], solutions: Mapping[str, str]) -> str:
-    if SOLUTION_NAME.search(file.path):
-        return "is named like a solutions file"
     if any(marker.encode() in file.content for marker in known):
         return "holds a solution or hidden test"
-    code = [file.content.decode(errors="replace")] if file.path.endswith(".py") else []
+    code = [python_text(file.content)] if file.path.endswith(".py") else []
     if file.path.endswith(".ipynb"):
         code = [text_of(cell["source"]) for cell in json.loads(file.content)["cells"]]
     for statement in (statement for source in code for statement in syntax.statements(source)):

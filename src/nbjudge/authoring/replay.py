@@ -13,24 +13,26 @@ from nbjudge.authoring import tape
 from nbjudge.authoring.tape import Take
 from nbjudge.course.reference import own_pool
 from nbjudge.engine.jobs import reference_job
-from nbjudge.model.assignment import Cell, Notebook, Plan, Role
+from nbjudge.model.assignment import Cell, File, Plan
 from nbjudge.model.work import Entry
 from nbjudge.notebook import syntax
-from nbjudge.notebook.read import text_of
+from nbjudge.notebook.read import python_bytes, text_of
+from nbjudge.notebook.template import module_cells
 
-LOAD = f"if '_tape' not in globals(): exec({inspect.getsource(tape)!r}, _tape := {{}})"
-DUMP = "import json; print(json.dumps(globals().get('_tape', {}).get('TAKES', {})))"
+# The tape is kept in `sys`, so that cells and modules share it.
+TAPE = "vars(__import__('sys')).setdefault('_tape', {})"
+LOAD = f"if not (_tape := {TAPE}): exec({inspect.getsource(tape)!r}, _tape)"
+DUMP = f"import json; print(json.dumps({TAPE}.get('TAKES', {{}})))"
 MOST_SHOWN = 5
 Takes = dict[str, list[Take]]  # by "cell function"
 
 
-def functions(notebook: Notebook, source: str, lines: Container[int]) -> list[ast.FunctionDef]:
-    """Those of an answer that students write, and that a visible test names."""
-    tested = [syntax.reads(cell.released) for cell in notebook.cells if cell.role is Role.TEST]
+def functions(tested: Container[str], source: str, lines: Container[int]) -> list[ast.FunctionDef]:
+    """Those of an answer that students write, and whose names are among the `tested`."""
     return [
         node
         for node in syntax.statements(source)
-        if isinstance(node, ast.FunctionDef) and any(node.name in names for names in tested)
+        if isinstance(node, ast.FunctionDef) and node.name in tested
         if any(line in lines for line in range(node.lineno, (node.end_lineno or 0) + 1))
     ]
 
@@ -41,7 +43,11 @@ def record(plan: Plan) -> dict[str, Takes]:
         replace(notebook, isolated=False, cells=tuple(map(_recording, notebook.cells)))
         for notebook in plan.assignment.notebooks
     )
-    plan = replace(plan, assignment=replace(plan.assignment, notebooks=notebooks))
+    modules = tuple(
+        File(module.name, python_bytes(_recording(module).reference))
+        for module in module_cells(plan.files, plan.modules)
+    )
+    plan = replace(plan, assignment=replace(plan.assignment, notebooks=notebooks), modules=modules)
     job = reference_job(plan)
     works = (replace(w, entries=(*w.entries, Entry(None, "code", DUMP))) for w in job.works)
     with closing(own_pool(plan)) as pool:

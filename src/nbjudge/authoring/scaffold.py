@@ -57,6 +57,8 @@ def assignment_files(name: str, language: str, examples: Collection[str]) -> dic
     files = {NOTEBOOK: _notebook(name, language, examples)}
     if "model" in examples:
         files |= {"train.csv": _two_classes(seed=1), "hidden/test.csv": _two_classes(seed=2)}
+    if "module" in examples:
+        files["layers.py"] = _render((TEMPLATES / "module.jinja").read_text("utf-8"), language)
     return files
 
 

@@ -17,6 +17,7 @@ class TaskState(Enum):
     PARTLY_ANSWERED = auto()
     NOT_ANSWERED = auto()
     ALL_HIDDEN = auto()
+    NOT_CHECKED = auto()  # a module's test with no visible part
     BY_HAND = auto()
     UNKNOWN = auto()  # a task cell: its answer may be anywhere
 
@@ -57,6 +58,8 @@ class Checked:
             return TaskState.PARTLY_ANSWERED if some_pass else TaskState.NOT_ANSWERED
         if verdicts:
             return TaskState.PASSED
+        if role is Role.TEST and self.released.modules:
+            return TaskState.NOT_CHECKED
         # With no visible test, only the answer's own cells can show a mistake.
         entries = self._written.get(task, ())
         errors = {failure.error for failure in self.result.errors if failure.entry in entries}

@@ -24,6 +24,7 @@ class ReleasedCopy(Struct, frozen=True):
     limits: Limits = Limits()
     stored: bool = True  # False: pieced together from the student's own cells
     damage: tuple[Note, ...] = ()  # what cannot be undone here, though the grader will undo it
+    modules: tuple[str, ...] = ()  # the paths of the .py files that are handed in with it
 
 
 def recover(name: str, document: Mapping[str, Any], file: NotebookFile) -> ReleasedCopy:
@@ -66,7 +67,8 @@ def _stored(name: str, ours: Mapping[str, Any]) -> ReleasedCopy:
         cell: " = ".join([*names, "None"]) for cell, names in ours.get("answer_names", {}).items()
     }
     limits = msgspec.convert(ours.get("limits", {}), Limits)
-    return ReleasedCopy(template.describe(name, released, {}, reference), limits)
+    modules = msgspec.convert(ours.get("modules", ()), tuple[str, ...])
+    return ReleasedCopy(template.describe(name, released, {}, reference), limits, modules=modules)
 
 
 def _pieced_together(

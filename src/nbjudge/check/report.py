@@ -39,6 +39,8 @@ def lines(checked: Checked) -> list[str]:
         verdict,
         translate("This is not your mark: hidden tests are still to come.", language),
     ]
+    if modules := ", ".join(checked.released.modules):
+        closing.append(translate("Hand in {files} with the notebook.", language, files=modules))
     return "\n\n".join("\n".join(part) for part in (tasks, asides, closing) if part).split("\n")
 
 
@@ -51,6 +53,7 @@ def _task(checked: Checked, task: str, titles: outline.Outline) -> Iterator[str]
         TaskState.PARTLY_ANSWERED: translate("solved in part", language),
         TaskState.NOT_ANSWERED: translate("no answer yet", language),
         TaskState.ALL_HIDDEN: translate("answered; all its tests are hidden", language),
+        TaskState.NOT_CHECKED: translate("all its tests are hidden", language),
         TaskState.BY_HAND: translate("answered; a teacher will mark it", language),
         TaskState.UNKNOWN: translate("a teacher will mark it", language),
     }[state]

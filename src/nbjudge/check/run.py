@@ -1,5 +1,6 @@
 """A student's own check: the grader's engine on the visible tests, beside their own files."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -32,9 +33,18 @@ def check(path: Path) -> Checked:
                 file=path.name,
             )
         )
+    if missing := [module for module in released.modules if not (folder / module).is_file()]:
+        raise CannotRun(
+            translate(
+                "The notebook's folder lacks {files}, so nothing was checked. Put each file "
+                "there, under exactly that name.",
+                notebook.language,
+                files=", ".join(missing),
+            )
+        )
     plan = Plan(
         Assignment(notebook.name, (notebook,)),
-        imports=_imports(notebook, folder),
+        imports=_imports(notebook, folder, released.modules),
         limits=released.limits,
         confined=False,
     )
@@ -56,8 +66,9 @@ def check(path: Path) -> Checked:
     return Checked(released, work, result.notebooks[0])
 
 
-def _imports(notebook: Notebook, folder: Path) -> tuple[str, ...]:
+def _imports(notebook: Notebook, folder: Path, modules: Sequence[str]) -> tuple[str, ...]:
     """The grader loads these beforehand, so they must not count towards a cell's time here."""
     code = [cell.source for cell in notebook.cells if cell.type == "code"]
+    code += [read.python_text((folder / module).read_bytes()) for module in modules]
     helpers = filter(Path.is_file, [folder / f"{module}.py" for module in syntax.libraries(code)])
     return syntax.libraries([*code, *(helper.read_text("utf-8", "replace") for helper in helpers)])

@@ -31,7 +31,8 @@ def audit(
         }
     for name, found in reports.items():
         for mutant in found.survivors:
-            typer.secho(f"{name}/{mutant.notebook}.ipynb, cell {mutant.cell}:", bold=True)
+            notebook = f"{mutant.notebook}.ipynb, cell " if mutant.notebook else ""
+            typer.secho(f"{name}/{notebook}{mutant.cell}:", bold=True)
             for line in _diff(mutant):
                 typer.secho(f"  {line}", fg=COLOURS.get(line[:1]))
             typer.echo()

@@ -22,6 +22,7 @@ class Example(StrEnum):
     CLASS = "class"
     MODEL = "model"
     PLOT = "plot"
+    MODULE = "module"
     MANUAL = "manual"
 
 

@@ -4,10 +4,8 @@ Users' configs name `ClearSolutions` and `Stamp` by their dotted paths.
 """
 
 import hashlib
-import io
 import json
 import re
-import tokenize
 import warnings
 from contextlib import chdir
 from pathlib import Path
@@ -28,7 +26,7 @@ from nbjudge.gradebook.releases import Converted
 from nbjudge.language import language_of, translate
 from nbjudge.model.assignment import File, Role
 from nbjudge.notebook import syntax, template
-from nbjudge.notebook.read import python_text
+from nbjudge.notebook.read import python_bytes, python_text
 from nbjudge.notebook.template import NotebookJson
 from nbjudge.settings import QUIET, Course
 
@@ -71,11 +69,7 @@ def stub(course: Course, module: File, language: str) -> File:
     notebook = new_notebook(metadata={"nbjudge": {"language": language}})
     notebook.cells.append(cell)
     cleared, _ = course.configured(ClearSolutions).preprocess(notebook, {})
-    try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(module.content).readline)
-    except SyntaxError as error:
-        raise CannotRun(f"{module.path} cannot be read: {error}. Save it as UTF-8.") from None
-    return replace(module, content=cleared.cells[0].source.encode(encoding, "replace"))
+    return replace(module, content=python_bytes(cleared.cells[0].source))
 
 
 class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]

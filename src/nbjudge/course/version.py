@@ -13,7 +13,7 @@ from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells, releases
 from nbjudge.gradebook.releases import Converted, Version
 from nbjudge.gradebook.schema import reading, transaction
-from nbjudge.model.assignment import Cell, Role
+from nbjudge.model.assignment import Role
 from nbjudge.notebook import file_names, template
 from nbjudge.notebook.read import text_of
 from nbjudge.notebook.template import NotebookJson
@@ -51,16 +51,10 @@ def _with_files(
     return replace(version, files=tuple(stubs.get(f.path, f) for f in files), modules=solved)
 
 
-def _module_cells(version: Version) -> list[Cell]:
-    """In the files that it needs, a module is like an answer cell."""
-    stubs = {file.path: file for file in version.files}
-    return [template.module_cell(stubs[module.path], module) for module in version.modules]
-
-
 def secret_files(course: Course, name: str, version: Version) -> set[str]:
     """Those that are not meant for students."""
     all_cells = [cell for notebook in version.describe() for cell in notebook.cells]
-    all_cells += _module_cells(version)
+    all_cells += template.module_cells(version.files, version.modules)
     by_name = file_names.named_only_in_secret(all_cells, version.files) if version.files else set()
     by_name -= {module.path for module in version.modules}
     in_folder = {file.path for file in version.files if source.is_under_hidden(file.path)}
@@ -71,7 +65,7 @@ def _withholding(version: Version, unreleased: Collection[str], secret: set[str]
     hidden = secret.intersection(unreleased)
     if by_name := [path for path in hidden if not source.is_under_hidden(path)]:
         for notebook in version.describe():
-            its_cells = [*notebook.cells, *_module_cells(version)]
+            its_cells = [*notebook.cells, *template.module_cells(version.files, version.modules)]
             hidden -= file_names.handed_to_answers(its_cells, by_name)
             if notebook.isolated is False:  # its tests run in the student's process
                 named = file_names.named_only_in_secret(its_cells, version.files)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from importlib.util import decode_source
+from tokenize import detect_encoding
 from typing import Any
 
 from msgspec import Struct
@@ -141,3 +142,11 @@ def python_text(content: bytes) -> str:
         with contextlib.suppress(SyntaxError, ValueError, LookupError):
             text = decode_source(content)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def python_bytes(text: str) -> bytes:
+    """The text as a .py file, in the encoding that its first lines name."""
+    encoding = "utf-8"
+    with contextlib.suppress(SyntaxError):
+        encoding, _ = detect_encoding(iter(text.encode().splitlines(keepends=True)).__next__)
+    return text.encode(encoding, "replace")

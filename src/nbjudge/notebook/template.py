@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -72,14 +72,16 @@ def describe(
     return Notebook(name, marked, ours.get("isolated"), language, metadata)
 
 
-def module_cell(stub: File, solved: File) -> Cell:
-    """A module as an answer cell, which defines its own name too."""
-    released, reference = python_text(stub.content), python_text(solved.content)
-    names = {*syntax.binds(reference, imports=False), *stub.path.removesuffix(".py").split("/")}
-    defines = tuple(sorted(names))
-    return Cell(
-        stub.path, "code", Role.ANSWER, released, released, defines=defines, reference=reference
-    )
+def module_cells(files: Iterable[File], modules: Iterable[File]) -> list[Cell]:
+    """Each module as an answer cell that is named by its path. `files` hold the stubs."""
+    stubs, cells = {file.path: file for file in files}, []
+    for module in modules:
+        stub, reference = python_text(stubs[module.path].content), python_text(module.content)
+        names = syntax.binds(reference, imports=False)
+        names.update(module.path.removesuffix(".py").split("/"))
+        cell = Cell(module.path, "code", Role.ANSWER, stub, stub, name=module.path)
+        cells.append(replace(cell, defines=tuple(sorted(names)), reference=reference))
+    return cells
 
 
 def _cell(
