@@ -36,13 +36,23 @@ WRONG_RECIPES = {
     "a_ban_by_patching": "def mean(numbers):\n    return np.mean(numbers)",
     "a_limit_on_time": "def has_repeat(items):\n    __import__('time').sleep(2.1)",
 }
+WRONG_MODULES = {
+    "layers.py": "def relu(x):\n    return abs(x)",
+    "net/losses.py": "def squared_error(predicted, true):\n    return 2.5",
+}
+RECIPES = (ROOT / "docs/recipes.md").read_text("utf-8")
 
 
 def recipe_cells():
-    for section in (ROOT / "docs/recipes.md").read_text("utf-8").split("\n## ")[1:]:
+    for section in RECIPES.split("\n## ")[1:]:
         name = section.partition("\n")[0].lower().replace(" ", "_")
-        answer, test = re.findall(r"```python\n(.*?)```", section, re.S)
-        yield from (cell(answer, name, "answer"), cell(test, f"{name}_test", "test", 1))
+        answer, *setup, test = re.findall(r"```python\n(.*?)```", section, re.S)
+        yield cell(setup[0], name, "locked") if setup else cell(answer, name, "answer")
+        yield cell(test, f"{name}_test", "test", 1)
+
+
+def recipe_module():
+    return re.search(r"## A module\n.*?```python\n(.*?)```", RECIPES, re.S)[1]
 
 
 @pytest.fixture(scope="module")
@@ -54,19 +64,23 @@ def course(tmp_path_factory):
     preamble = scaffold.preamble(map(text, recipes), "en")
     given = [cell(code, name, "locked") for name, code in preamble.items()]
     course.author(notebook(*given, *recipes), "recipes.ipynb")
+    course.author(recipe_module(), "net/losses.py")
     course.released = course.nbjudge("release", "hw").stdout
     for name, wrong in (("tasks.ipynb", WRONG_EXAMPLES), ("recipes.ipynb", WRONG_RECIPES)):
         blank, right = course.read("release", name=name), answers(course.read("source", name=name))
         right = {k: v.replace('unchanged = "B"', 'unchanged = " b)"') for k, v in right.items()}
         course.submit("right", answered(blank, **right), name)
         course.submit("wrong", answered(blank, **wrong), name)
+    for path, wrong in WRONG_MODULES.items():
+        course.submit("right", course.path("source", name=path).read_bytes(), path)
+        course.submit("wrong", wrong, path)
     course.grade("-j", 1, expect=1)
     return course
 
 
 def test_right_answers_pass_and_wrong_ones_earn_nothing(course):
     right, wrong = (outcomes(course.results()[student]) for student in ("right", "wrong"))
-    assert len(right) == len(WRONG_EXAMPLES) + len(WRONG_RECIPES)
+    assert len(right) == len(WRONG_EXAMPLES) + len(WRONG_RECIPES) + len(WRONG_MODULES)
     assert [name for name, outcome in right.items() if outcome["verdict"] != "passed"] == []
     assert [name for name, outcome in wrong.items() if outcome.get("points")] == []
 

@@ -9,7 +9,7 @@ from nbjudge.check.progress import Checked
 from nbjudge.engine.grader import Grader
 from nbjudge.errors import CannotRun
 from nbjudge.language import say, translate
-from nbjudge.model.assignment import Assignment, Notebook, Plan
+from nbjudge.model.assignment import Assignment, File, Notebook, Plan
 from nbjudge.model.work import Job
 from nbjudge.notebook import read, syntax
 from nbjudge.submission.repair import repair
@@ -42,16 +42,17 @@ def check(path: Path) -> Checked:
                 files=", ".join(missing),
             )
         )
+    modules = tuple(File(module, (folder / module).read_bytes()) for module in released.modules)
     plan = Plan(
         Assignment(notebook.name, (notebook,)),
-        imports=_imports(notebook, folder, released.modules),
+        imports=_imports(notebook, folder, modules),
         limits=released.limits,
         confined=False,
     )
     work = repair(notebook, file)
     with closing(Grader(plan, folder)) as grader:
         try:
-            result = grader.grade(Job((work,))).result
+            result = grader.grade(Job((work,), modules)).result
         except RuntimeError as error:  # a cell of the instructor's hangs or crashes on this machine
             raise CannotRun(
                 translate(
@@ -66,9 +67,9 @@ def check(path: Path) -> Checked:
     return Checked(released, work, result.notebooks[0])
 
 
-def _imports(notebook: Notebook, folder: Path, modules: Sequence[str]) -> tuple[str, ...]:
+def _imports(notebook: Notebook, folder: Path, modules: Sequence[File]) -> tuple[str, ...]:
     """The grader loads these beforehand, so they must not count towards a cell's time here."""
     code = [cell.source for cell in notebook.cells if cell.type == "code"]
-    code += [read.python_text((folder / module).read_bytes()) for module in modules]
+    code += [read.python_text(module.content) for module in modules]
     helpers = filter(Path.is_file, [folder / f"{module}.py" for module in syntax.libraries(code)])
     return syntax.libraries([*code, *(helper.read_text("utf-8", "replace") for helper in helpers)])

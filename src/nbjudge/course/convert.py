@@ -39,7 +39,7 @@ class ClearSolutions(preprocessors.ClearSolutions):  # type: ignore[misc]
 
     def preprocess(self, nb: Any, resources: Any) -> Any:
         ours = nb.metadata.get("nbjudge", {})
-        stock = preprocessors.ClearSolutions(parent=self.parent)
+        stock = preprocessors.ClearSolutions(parent=self.parent, config=self.config)
         is_ours = ours.get("language") or ours.get("isolated")
         if not is_ours or stock.code_stub != self.trait_defaults("code_stub"):
             return stock.preprocess(nb, resources)

@@ -129,7 +129,7 @@ def _with_tasks(cells: list[Cell], has_modules: bool) -> tuple[Cell, ...]:
         task = cell.name if cell.role in (Role.ANSWER, Role.TASK) else ""
         if cell.role is Role.TEST:
             named = [answer for answer in answers if cell.name.startswith(f"{answer}_")]
-            tests_module = has_modules and defined.isdisjoint(syntax.reads(cell.source))
+            tests_module = has_modules and defined.isdisjoint(syntax.free(cell.source))
             task = max(named, key=len, default=cell.name if tests_module else last or cell.name)
         elif cell.name in answers:
             last = cell.name
