@@ -85,7 +85,6 @@ def test_right_answers_pass_and_wrong_ones_earn_nothing(course):
     assert [name for name, outcome in wrong.items() if outcome.get("points")] == []
 
 
-@pytest.mark.xfail(reason="Grader.learn runs the reference without the files of its job")
 def test_only_the_ban_by_patching_is_unprotected(course):
     [line] = re.findall(".* is unprotected", course.released)
     assert "a_ban_by_patching_test" in line

@@ -44,7 +44,6 @@ def test_the_release_names_the_modules(course):
     assert "to be handed in with the notebook: loss.py, net/layers.py" in course.released
 
 
-@pytest.mark.xfail(reason="Grader.learn runs the reference without the files of its job")
 def test_the_tests_of_a_module_are_protected(course):
     assert "unprotected" not in course.released + course.graded
 

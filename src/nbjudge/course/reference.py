@@ -123,7 +123,7 @@ def _key(plan: Plan) -> str:
         for nb in plan.assignment.notebooks
     ]
     about = cells, plan.editable, plan.hidden, plan.limits, plan.confined, plan.network, sys.version
-    parts = code_digest(), about, plan.environment, file_digests(plan.files)
+    parts = code_digest(), about, plan.environment, file_digests(plan.files + plan.modules)
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
 
@@ -274,7 +274,7 @@ def _run_unconfined(course: Course, plan: Plan) -> Result:
     folder = course.layout.folder(course.layout.autograded, plan.assignment.name, REFERENCE)
     shutil.rmtree(folder, ignore_errors=True)
     plan = replace(plan, hidden=())
-    Scratch(folder, {}).fill(plan.files_with(()))
+    Scratch(folder, {}).fill(plan.files_with(plan.modules))
     notebooks = tuple(replace(nb, isolated=False) for nb in plan.assignment.notebooks)
     plan = replace(
         plan,

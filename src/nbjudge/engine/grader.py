@@ -54,9 +54,10 @@ class Grader:
 
     def learn(self) -> dict[str, Survey]:
         surveys, carried = {}, dict[str, File]()
-        for work in reference_job(self._plan).works:
-            steps = Steps(self._scripts[work.notebook], work)
-            setting = replace(self._setting, carried=tuple(carried.values()))
+        job = reference_job(self._plan)
+        for work in job.works:
+            steps = Steps(self._scripts[work.notebook], work, job.files)
+            setting = replace(self._setting, files=job.files, carried=tuple(carried.values()))
             written: list[File] = []
             if steps.script.notebook.isolated is False:
                 found = survey.all_unprotected(steps, "the notebook says `isolated: false`")
