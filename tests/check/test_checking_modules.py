@@ -26,7 +26,7 @@ def test_finished_modules_pass_and_the_student_is_told_to_hand_them_in(folder):
 def test_a_stub_is_no_answer_and_an_error_shows_the_modules_line(folder):
     write(folder / "loss.py", "def loss(a, b):\n    return a[b]")
     told = check(folder, 1)
-    assert "○ Layers (1): no answer yet" in told
+    assert "○ Layers, part 1: no answer yet" in told
     assert "return a[b]" in told
     assert "answered" not in told
 

@@ -47,6 +47,7 @@ SPIES = {
     "raises": "def shout(word):\n    if word == 'a':\n        return 'A'\n    raise KeyError(word)",
     "names-a-class": RIGHT + " if word == 'a' else fail(word)\n"
     "def fail(word):\n    raise type(word, (Exception,), {})(word)",
+    "forges-a-name": RIGHT + " if word == 'a' else eval(word)",
     "saves": SAVES,
     "wrong": "def shout(word):\n    return 'A'",
 }
@@ -104,6 +105,7 @@ def course(tmp_path_factory):
         later = showing("print(open('saved.txt').read())", {"text/plain": "at home"})
         course.submit(student, inserted(answered(given, shout=answer), "shout_words", later))
     course.submit("leftover", answered(given, shout=LEFTOVER))
+    course.submit("misspells", answered(given, shout=RIGHT + " if word == 'a' else wrod"))
     course.submit("hangs", answered(given, shout=HANGS))
     right = answered(given, shout=RIGHT)
     prose = cell(f"**bold prose** {SCRIPTS} [x](javascript:window.ran=1)", kind="markdown")
@@ -199,6 +201,11 @@ def test_a_failure_shows_the_hint_or_the_class_and_the_line(written):
         "An error was raised: KeyError There is no such key.* It stopped [^:]*: raise KeyError",
         raised,
     )
+
+
+def test_an_unknown_name_is_shown_only_if_the_students_line_holds_it(written):
+    assert "name 'wrod' is not defined" in words(written.pages["misspells", "tasks"])
+    assert "NameError Python does not know" in words(written.pages["forges-a-name", "tasks"])
 
 
 def test_a_visible_failure_shows_what_came_out_and_what_was_wanted(written):

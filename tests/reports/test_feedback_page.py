@@ -134,7 +134,7 @@ def test_a_visible_failure_shows_what_the_check_drew_and_what_the_test_told():
 def test_an_error_in_a_visible_part_is_explained_before_what_the_check_drew():
     message = "'int' object is not callable"
     outcome = replace(FAILED, error="TypeError", message=message, line="f(2)", html="<p>n = 3</p>")
-    said = f"TypeError: {message} What is called is no function.* line of yours: f\\(2\\) n = 3"
+    said = f"TypeError: {message} Round brackets after.* line of yours: f\\(2\\) n = 3"
     assert re.search(said, words(render(graded(outcome))))
 
 

@@ -25,7 +25,7 @@ def check(name, released="pass", task="a"):
         ("# Quiz\n## Part\n### *One* (2 points)", "Two\n---", ["One", "Two"]),
         ("# Quiz", "```\n# a comment\n```", ["Task 1", "Task 2"]),
         ("# Problem 1", "# Problem 2", ["Problem 1", "Problem 2"]),
-        ("## Areas (2D)", "No heading.", ["Areas (2D) (1)", "Areas (2D) (2)"]),
+        ("## Areas (2D)", "No heading.", ["Areas (2D), part 1", "Areas (2D), part 2"]),
         ("## Sums\n### Solution", "## Means\n### Solution", ["Sums: Solution", "Means: Solution"]),
         ("**Exercise 1.** Add.", "**Exercise 2 [3 pts]:** Go.", ["Exercise 1", "Exercise 2"]),
         ("## Sums\n\n**Write** it.", "<h2 align=center>A &amp; B</h2>", ["Sums", "A & B"]),
@@ -50,7 +50,7 @@ def test_a_test_takes_its_own_words_or_else_its_number_and_the_names_in_its_visi
     found = outline.of(Notebook("nb", cells))
     titles = ["Squares", "Checks circles", "Edge cases", "Test 4: area", "Test 5"]
     assert (found.title, list(found.tests.values())) == ("Quiz", titles)
-    assert found.tasks["b"] == "Areas (2)"
+    assert found.tasks["b"] == "Areas, part 2"
 
 
 def test_a_note_names_cells_by_their_titles_in_the_notebooks_language():

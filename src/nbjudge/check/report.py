@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from nbjudge.check.progress import Checked, TaskState
 from nbjudge.language import number, translate
 from nbjudge.model.assignment import Cell
-from nbjudge.model.results import Outcome, Verdict
+from nbjudge.model.results import CellError, Outcome, Verdict
 from nbjudge.notebook import outline
-from nbjudge.reports.explanation import explain
+from nbjudge.reports.explanation import explain, explain_error
 
 LONGEST_ERROR = 400  # characters
 LONGEST_QUOTE = 60
@@ -60,11 +60,16 @@ def _task(checked: Checked, task: str, titles: outline.Outline) -> Iterator[str]
     if all(cell.bonus for cell in cells):
         words += " " + translate("(optional)", language)
     yield f"{SIGNS.get(state, '•')} {titles.tasks[task]}: {words}"
+    previous = ""
     for cell in cells if state in (TaskState.FAILED, TaskState.PARTLY_ANSWERED) else ():
         outcome = checked.result.outcomes.get(cell.name)
         if outcome and outcome.verdict is not Verdict.PASSED:
             yield _indent(titles.tests[cell.name])
-            yield _indent(_indent(_failure(cell, outcome, language)))
+            said = _failure(cell, outcome, language)
+            repeats = outcome.line and said == previous
+            same = translate("The same error as above.", language)
+            yield _indent(_indent(same if repeats else said))
+            previous = said
 
 
 def _failure(test: Cell, outcome: Outcome, language: str) -> str:
@@ -92,9 +97,8 @@ def _cell_errors(checked: Checked, titles: outline.Outline) -> Iterator[str]:
     told = {(outcome.error, outcome.detail) for outcome in outcomes}
     for failure in checked.result.errors:
         if failure.error != "NotImplementedError" and (failure.error, failure.message) not in told:
-            error = f"{failure.error}: {failure.message[:LONGEST_ERROR]}".removesuffix(": ")
             yield _name_cell(checked, failure.entry, titles)
-            yield _indent(translate("An error was raised: {error}", language, error=error))
+            yield from map(_indent, _cell_error(failure, language))
     if any(outcome.error == "NotImplementedError" for outcome in outcomes):
         return
     for index, line in sorted(checked.leftovers):
@@ -102,6 +106,18 @@ def _cell_errors(checked: Checked, titles: outline.Outline) -> Iterator[str]:
         leftover = Outcome(Verdict.ERROR, 0, error="NotImplementedError", line=text)
         yield _name_cell(checked, index, titles)
         yield from map(_indent, _with_line(leftover, language))
+
+
+def _cell_error(failure: CellError, language: str) -> list[str]:
+    """A cell that met a limit, or crashed, has its verdict in place of an exception's class."""
+    stopped = {
+        "OutOfTime": translate("The cell did not finish in time.", language),
+        "OutOfMemory": translate("The cell ran out of memory.", language),
+        "Error": translate("The cell was stopped before its end.", language),
+    }
+    if failure.error in stopped:
+        return [stopped[failure.error]]
+    return explain_error(failure.error, failure.message[:LONGEST_ERROR], language)
 
 
 def _name_cell(checked: Checked, index: int, titles: outline.Outline) -> str:

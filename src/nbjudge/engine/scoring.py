@@ -1,6 +1,9 @@
 """From how a test cell ran to its verdict, its points, and what a student may be told."""
 
+import ast
 import builtins
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
@@ -26,14 +29,41 @@ def score(
     outcome = _own_outcome(test, execution, steps)
     if outcome.points or outcome.verdict is Verdict.PASSED or execution.halt:
         return replace(outcome, told=execution.ran.told)
-    for step in [*steps.authors(test), *_broken_imports(test, steps, cells)]:
+    authors = steps.authors(test)
+    above = [step for step in authors if step.index < test.index]
+    is_undefined = outcome.error == "NameError" or outcome is NOT_ANSWERED
+    for step in [*authors, *_broken_imports(test, steps, cells)]:
         earlier = cells.get(step.label, Execution())
-        is_undefined = outcome.error == "NameError" or outcome is NOT_ANSWERED
-        if earlier.halt or (earlier.ran.failure and is_undefined):
+        failure = earlier.ran.failure
+        # IPython runs a cell up to a misplaced `return`, and so defines half of a function.
+        is_cut_short = failure and failure.kind == "SyntaxError" and step in above[-1:]
+        if earlier.halt or (failure and is_undefined) or is_cut_short:
             return _failed(step, earlier, steps)
     if outcome is NOT_ANSWERED or not steps.is_answered(test):
         return NOT_ANSWERED
+    if outcome.verdict is Verdict.WRONG and outcome.hidden:
+        names = steps.script.tests[test.slot].reads & steps.script.answer_names
+        outcome = replace(outcome, line=_assignments(names, above))
     return replace(outcome, told=execution.ran.told)
+
+
+def _assignments(names: frozenset[str], cells: list[Step]) -> str:
+    """The lines that give these names their values, if each is set by one short line.
+
+    They are quoted as handed in, because the values themselves could carry hidden inputs.
+    """
+    lines = dict.fromkeys(sorted(names), "")
+    for step in cells:
+        for statement in syntax.statements(step.source):
+            for name in names & syntax.changed_by(statement):
+                is_plain = isinstance(statement, ast.Assign) and name not in syntax.read_by(
+                    statement
+                )
+                text = ast.get_source_segment(step.source, statement) if is_plain else ""
+                lines[name] = (
+                    text if text and "\n" not in text and len(text) <= LONGEST_LINE else ""
+                )
+    return "\n".join(dict.fromkeys(lines.values())) if all(lines.values()) else ""
 
 
 def _broken_imports(test: Step, steps: Steps, cells: Mapping[str, Execution]) -> Iterator[Step]:
@@ -90,11 +120,15 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
         # The text comes from the notebook as handed in. The process only gave the line's number.
         source, number = place[0].source, place[1]
         line = source.split("\n")[number - 1].strip()[:LONGEST_LINE]
-        outcome = replace(outcome, line=line, function=syntax.function_at(source, number))
+        function, message = syntax.function_at(source, number), _retold(failure, source, number)
+        outcome = replace(outcome, line=line, function=function, message=message)
     if execution.halt:
         return replace(outcome, verdict=execution.halt.verdict, cause=execution.halt.cause)
     if failure.kind == "NotImplementedError":
         is_written = place and place[0].label in steps.binds
+        if place and is_written and _raises_a_result(*place):
+            cause = note("Remove raise, and give the result back with return:")
+            return replace(outcome, error=failure.kind, cause=cause)
         left = leftovers(steps.script.notebook, steps.work) if is_written else frozenset()
         if not (place and (place[0].index, place[1]) in left):
             return NOT_ANSWERED
@@ -104,6 +138,39 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
     kind = getattr(builtins, failure.kind, None)
     known = isinstance(kind, type) and issubclass(kind, BaseException)
     return replace(outcome, error=failure.kind if known else "Exception")
+
+
+def _retold(failure: Failure, source: str, number: int) -> str:
+    """The error's text, if the student's own code bears it out. Any other may hold a secret."""
+    unknown = re.fullmatch(r"name '(\w+)' is not defined", failure.message)
+    if failure.kind == "NameError" and unknown:
+        return unknown[0] if unknown[1] in syntax.words(source.split("\n")[number - 1]) else ""
+    is_unreadable = failure.kind in ("SyntaxError", "IndentationError", "TabError")
+    if is_unreadable and len(source) <= syntax.LONGEST:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(syntax.parse(source) or source, "", "exec", dont_inherit=True)
+        except SyntaxError as error:
+            return error.msg if error.lineno == number else ""
+        except (ValueError, RecursionError, MemoryError):
+            pass
+    return ""
+
+
+def _raises_a_result(step: Step, number: int) -> bool:
+    """Whether the student has put their code inside the stub's `NotImplementedError()`."""
+
+    def raising_values(source: str) -> Iterator[ast.Raise]:
+        for node in (n for statement in syntax.statements(source) for n in ast.walk(statement)):
+            match node:
+                case ast.Raise(ast.Call(args=[ast.Constant(str()) | ast.JoinedStr()])):
+                    pass
+                case ast.Raise(ast.Call(args=[_, *_])):
+                    yield node
+
+    given = set(map(syntax.shape, raising_values(step.code.cell.source if step.code else "")))
+    found = (node for node in raising_values(step.source) if node.lineno == number)
+    return any(syntax.shape(node) not in given for node in found)
 
 
 def students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:

@@ -103,7 +103,10 @@ def _task_titles(paths: dict[str, list[str]], language: str) -> dict[str, str]:
     counts, seen = Counter(titles.values()), Counter[str]()
     for name, text in titles.items():
         seen[text] += 1
-        titles[name] = text if counts[text] == 1 else f"{text} ({seen[text]})"
+        if counts[text] > 1:  # a bare number in brackets would be read as points
+            titles[name] = translate(
+                "{title}, part {number}", language, title=text, number=seen[text]
+            )
     return titles
 
 

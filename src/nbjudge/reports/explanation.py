@@ -7,29 +7,40 @@ from nbjudge.model.results import Outcome, Verdict
 
 LONGEST = 2000  # characters of an exception's text
 # By a pattern of "Class: text". The first that fits is used; the text is often withheld.
+# Each says what the error is, and holds for every cause of it. None may guess at the cause.
 MEANINGS = {
-    "inhomogeneous": "A table's rows differ in length. Check the numbers and the commas.",
-    "Field elements must be": "An array's rows need one pair of square brackets round them all.",
-    "list indices .* not tuple": "Rows lack a comma, or a list is given [i, j] for [i][j].",
-    "could not be broadcast": "The operation goes item by item, and the shapes differ.",
-    "invalid literal for int": "int reads one whole number. A line of several needs split() first.",
-    "'str' object cannot be interpreted": "This is text where a number is needed. int converts it.",
-    "object is not callable": "What is called is no function. Is a * missing, or the name reused?",
-    "'int' object is not iterable": "A number has no items. A loop of n steps goes over range(n).",
+    "'return' outside": "return is outside a function. Indent it like the function's body.",
+    "invalid decimal literal": "A number is joined to a letter, with no sign between them.",
+    "invalid character": "The code holds a character that Python does not know.",
+    "was never closed": "A bracket is opened and never closed.",
+    "^SyntaxError": "Python cannot read the code.",
+    "^(Indentation|Tab)Error": "A line is indented wrongly.",
+    "inhomogeneous": "A table's rows differ in length.",
+    "Field elements|array.. takes": "np.array takes all the rows in one pair of square brackets.",
+    "list indices .* not tuple": "Brackets after a list are an index, which is one number.",
+    "not be broadcast": "The operation goes item by item, and the shapes differ.",
+    "invalid literal for int": "int was given text that is not one whole number.",
+    "argument must be .* not 'list'": "One value is needed here, and a whole list was given.",
+    "expected str instance": "join takes only text. str turns a number into text.",
+    "'str' object cannot be interp": "This is text where a number is needed.",
+    "operand type.*'str'|concatenate str": "Text is mixed here with a value of another type.",
+    "object is not callable": "Round brackets after a value call it, and this is no function.",
+    "'int' object is not iterable": "A loop or a function needs several items, and got one number.",
+    "values to unpack": "The names and the values for them differ in number.",
     "^TypeError.*positional argument": "A call's arguments do not match the function's header.",
-    "must derive from BaseException": "raise is for errors. A result is given back with return.",
-    "^NameError": "Python does not know a name: it is wrong, or not defined by then.",
+    "must derive from": "raise is for errors. A result is given back with return.",
+    "^NameError": "Python does not know this name at this point.",
     "^UnboundLocalError": "A variable is read before the function has given it a value.",
-    "^IndexError": "An index is out of range. The first item has index 0.",
+    "^IndexError": "There is no such index.",
     "^KeyError": "There is no such key or column.",
     "^TypeError": "A value is of the wrong type, or a call has the wrong arguments.",
     "^ValueError": "The operation was given a value that it cannot use.",
     "^AttributeError": "The object has no such attribute or method.",
+    "^(ModuleNotFound|Import)Error": "What the code imports was not found.",
     "^ZeroDivisionError": "Something is divided by zero.",
     "^EOFError": "The code reads more lines than the input has.",
+    "^NotImplementedError": "The line raise NotImplementedError() stops the code.",
     "^RecursionError": "A function calls itself too many times.",
-    "^SyntaxError": "Python cannot read the code. Is a bracket, comma, colon or * missing?",
-    "^IndentationError": "A line is indented wrongly.",
 }
 _CELL_LABEL = re.compile(r" \(<.*>, line \d+\)$")  # ends a SyntaxError's text
 
@@ -39,14 +50,19 @@ def explain(outcome: Outcome, language: str) -> list[str]:
     if outcome.verdict in (Verdict.PASSED, Verdict.NOT_ANSWERED):
         return []
     if outcome.error == "NotImplementedError" and outcome.line:
-        return [_leftover(outcome, language)]
+        return [say(outcome.cause, language) if outcome.cause else _leftover(outcome, language)]
+    if outcome.verdict is Verdict.WRONG and outcome.line:
+        said = outcome.message or outcome.hint or translate("The answer is wrong.", language)
+        return [said[:LONGEST], translate("You wrote:", language)]
     message = outcome.message.strip("\n")
     if len(message) > LONGEST:
         message = message[:LONGEST] + "…"
     paragraphs = []
     if outcome.hidden:
         paragraphs.append(translate("The hidden part of the test failed.", language))
-    if outcome.error:
+    if outcome.error == "EOFError" and "input(" in outcome.line and not outcome.function:
+        paragraphs.append(translate("This line reads input, but is outside a function.", language))
+    elif outcome.error:
         paragraphs += [outcome.hint, *explain_error(outcome.error, message, language)]
     else:
         paragraphs.append(message or outcome.hint)  # the hint is the message's literal part
