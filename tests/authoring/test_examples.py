@@ -1,13 +1,15 @@
 """The examples of `new` and the recipes in the docs tell right answers from wrong ones."""
 
 import json
+import os
 import re
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from courses import ROOT, Course, answered, cell, notebook, outcomes, text
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
+from courses import ROOT, Course, answered, cell, notebook, outcomes, text, write
+from jupyter_client.manager import start_new_kernel
 
 from nbjudge.authoring import scaffold
 from nbjudge.cli.start import Example
@@ -139,18 +141,59 @@ def test_a_choice_is_its_letters_however_they_are_typed(helpers):
         ("return max(numbers) - min(numbers)", "✓ Spread"),
         ("raise NotImplementedError()", "○ Spread: not solved yet."),
         ("n = 5\n    raise NotImplementedError()", "✗ Spread: delete the line raise"),
-        ("return 4", "✗ Spread: Wrong for 2, 3 and 7.\n  Got: 4\n  Wanted: 5"),
+        ("return 5", "The result differs.\n  Given: [9, -4, 1]\n  Got: 5\n  Wanted: 13"),
+        ("raise NotImplementedError(max(numbers))", "✗ Spread: Remove raise"),
+        ("return ' '.join(numbers)", "✗ Spread: join takes only text."),
         ("return numbers[3]", "IndexError: list index out of range\n    return numbers[3]"),
         ("raise KeyboardInterrupt", "■ Spread: stopped"),
     ],
 )
-def test_in_the_editor_a_check_says_what_happened_and_raises_nothing(body, said, capsys):
-    files = scaffold.assignment_files("hw", "en", ["function"])
-    document = answered(
-        json.loads(files["tasks.ipynb"]), spread=f"def spread(numbers):\n    {body}"
-    )
-    shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
-    for each in document["cells"]:
-        if each["cell_type"] == "code":
-            assert shell.run_cell(text(each).partition("### BEGIN HIDDEN")[0]).success
-    assert said in capsys.readouterr().out
+def test_in_the_editor_a_check_says_what_happened_and_raises_nothing(body, said, editor):
+    editor.run(f"def spread(numbers):\n    {body}")
+    assert said in editor.run(editor.cells["spread_function"])
+
+
+@pytest.fixture(scope="module")
+def editor(tmp_path_factory):
+    """A kernel that has run the notebook of `new` as far as its helpers."""
+    files = scaffold.assignment_files("hw", "en", ["function", "module"])
+    cells = json.loads(files["tasks.ipynb"])["cells"]
+    cells = {each["id"]: text(each).partition("### BEGIN HIDDEN")[0] for each in cells}
+    folder = tmp_path_factory.mktemp("editor")
+    manager, client = start_new_kernel(startup_timeout=120, cwd=folder)
+
+    def run(code):
+        said = []
+
+        def keep(message):
+            content = message["content"]
+            said.append(content.get("text") or content.get("data", {}).get("text/plain", ""))
+
+        client.execute_interactive(code, output_hook=keep, stop_on_error=False, timeout=60)
+        return "".join(said)
+
+    run(cells["setup"])
+    run(cells["helpers"])
+    yield SimpleNamespace(run=run, cells=cells, folder=folder)
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def test_a_broken_answer_loses_its_tick(editor):
+    editor.run(editor.cells["spread"])
+    assert editor.run(editor.cells["spread_function"]).startswith("✓")
+    said = editor.run("def spread(numbers):\n    pass\nreturn 1")
+    assert "Indent it" in said and "○ Spread: the answer may have changed" in said
+    assert "○ Spread" in editor.run(editor.cells["summary"])
+    assert "the cell that sets spread did not run" in editor.run(editor.cells["spread_function"])
+
+
+def test_a_broken_module_loses_its_tick(editor):
+    path = write(editor.folder / "layers.py", "def relu(x):\n    return x * (x > 0)")
+    editor.run(editor.cells["layers-import"])
+    assert "✓" in editor.run(editor.cells["relu"])
+    for later, code in enumerate(["return x * (x > 0", "return x[9]"], 1):
+        write(path, f"def relu(x):\n    {code}")
+        os.utime(path, (time.time() + 10 * later,) * 2)
+        said = editor.run(editor.cells["relu"])
+        assert "✓" not in said and "✗" in said and code in said

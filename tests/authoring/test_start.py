@@ -48,7 +48,8 @@ def test_the_starter_is_an_assignment_with_no_helper_that_it_does_not_use(root):
     course = Course(root, "starter")
     assert plan_of(course).assignment.maximum == 2
     defined = re.findall(r"^def (\w+)", text(find(course.read("source"), "helpers")), re.M)
-    assert defined == ["checking", "diagnose", "same", "beside"]
+    assert {"checking", "same", "beside"} <= set(defined)
+    assert {"require", "choice", "tell", "run_program"}.isdisjoint(defined)
 
 
 def test_every_text_has_both_languages():

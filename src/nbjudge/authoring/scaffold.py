@@ -13,6 +13,7 @@ import jinja2
 from nbjudge.errors import CannotRun
 from nbjudge.language import translate
 from nbjudge.notebook import syntax
+from nbjudge.reports.explanation import MEANINGS
 
 TEMPLATES = Path(__file__).parent / "templates"
 CONFIG, STARTER, NOTEBOOK = "nbgrader_config.py", "starter", "tasks.ipynb"
@@ -30,8 +31,10 @@ LIBRARIES = {
 }
 FOR_HELPERS = {
     **{m: f"import {m}" for m in ("ast", "builtins", "contextlib", "inspect", "io", "linecache")},
-    **{m: f"import {m}" for m in ("os", "re", "sys", "tempfile", "textwrap", "traceback")},
-    "display": "\nfrom IPython.display import display",
+    **{m: f"import {m}" for m in ("os", "re", "symtable", "sys", "tempfile", "textwrap")},
+    "traceback": "import traceback",
+    "get_ipython": "\nfrom IPython import get_ipython",
+    "display": "from IPython.display import display",
 }
 
 
@@ -71,7 +74,8 @@ def _two_classes(seed: int) -> str:
 
 def preamble(code: Iterable[str], language: str) -> dict[str, str]:
     """The `libraries` and the `helpers` that these cells use, each as the text of a cell."""
-    texts = {name: _render(text, language) for name, text in _load("helpers.toml").items()}
+    helpers = _load("helpers.toml")
+    texts = {name: _render(text, language, meanings=MEANINGS) for name, text in helpers.items()}
     used = {"np"}.union(*map(syntax.reads, code))
     while more := set().union(*(syntax.reads(texts[name]) for name in used & texts.keys())) - used:
         used |= more
@@ -123,7 +127,7 @@ def _cell(template: Mapping[str, Any], language: str, values: dict[str, str]) ->
     }
 
 
-def _render(text: str, language: str, **values: str) -> str:
+def _render(text: str, language: str, **values: object) -> str:
     template = jinja2.Template(text, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     return str(template.render(_=lambda words: translate(words, language), **values))
 
