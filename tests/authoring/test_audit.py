@@ -114,3 +114,6 @@ def test_no_wrong_solution_of_conv_passes_thanks_to_its_hidden_tests(tmp_path):
     told = course.nbjudge("audit", "conv", expect=1).stdout
     assert told.count("only repeats the visible examples") == 5
     assert "+third_field = 8" in told
+    # Whatever else is wrong with a function, a student learns of it before handing in.
+    changed = re.findall(r"(?m)^  \+(?! *#)(.*)", told)
+    assert [line for line in changed if not re.match(r"(third|side)_\w+ = ", line)] == []

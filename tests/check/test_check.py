@@ -142,6 +142,18 @@ def test_a_hang_meets_the_courses_limit_and_a_crash_costs_one_task(checked):
     assert re.search(r"horizontal_edges.*\n +while True: pass", told)
 
 
+def test_a_cell_that_hangs_or_cannot_be_read_is_told_of_in_plain_words(checked):
+    work = solved(edge=f"while True: pass\n{edge()}", depth=depth(field="return (1"))
+    work = inserted(work, "padding", "while 1: pass", "print(2", "import os; os._exit(0)")
+    work["metadata"]["nbjudge"]["limits"]["seconds"] = 0.5
+    _, told = checked(work)
+    assert signs(told) == "✗✓✗✓"
+    assert re.search(r"`while 1: pass`:\n +Ячейка не завершилась за отведённое время", told)
+    assert re.search(r"`print\(2`:\n.*\n +(Скобка открыта|Python не смог прочитать)", told)
+    assert told.count("return (1") == 1
+    assert "OutOfTime" not in told and "<" not in told and "The c" not in told
+
+
 def test_a_deleted_or_edited_test_still_runs_and_is_named(checked):
     work = solved(padding=LOSE_MARKS["pair swapped"][1], edge=LOSE_MARKS["np.rot90"][1])
     del work["cells"][index_of(work, "padding_function")]

@@ -1,12 +1,14 @@
 """The convolution assignment tells right answers from wrong ones, here and in plain nbgrader."""
 
 import ast
+import gzip
 import json
 import re
 import zipfile
 from itertools import zip_longest
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 from beginners import MISTAKES
@@ -14,7 +16,10 @@ from conv_answers import EARN_FULL_MARKS, FULL, LOSE_MARKS, RIGHT, depth, marks_
 from courses import RELEASED, ROOT, Course, answered, find, notes, outcomes, solved, text
 from scipy.signal import correlate2d
 
+from nbjudge.language import translate
+from nbjudge.model.results import Outcome
 from nbjudge.notebook.sanitise import clean_html
+from nbjudge.reports.explanation import MEANINGS, explain
 
 SOURCE = json.loads((ROOT / "source/conv/tasks.ipynb").read_text("utf-8"))
 CASES = EARN_FULL_MARKS | LOSE_MARKS
@@ -23,6 +28,38 @@ _BY_TASK = ([case for case in MISTAKES if MISTAKES[case].task == task] for task 
 BEGINNERS = {f"b{n}": [*filter(None, cases)] for n, cases in enumerate(zip_longest(*_BY_TASK))}
 with zipfile.ZipFile(ROOT / "tests/gradebook/format-1.zip") as stored:
     FIRST_RELEASE = json.loads(stored.read("release/conv/tasks.ipynb"))
+SECOND_RELEASE = json.loads(
+    gzip.decompress((ROOT / "tests/lesson/second-release.ipynb.gz").read_bytes())
+)
+# name: (the test, its task's answer, all that the feedback page says of it)
+PAGES = {
+    "unindented": (
+        "depth_field",
+        depth(field='"""The side."""\nreturn 1'),
+        "'return' outside function return стоит вне функции. Ему нужен отступ.* return 1",
+    ),
+    "inside raise": (
+        "depth_layers",
+        depth(three="raise NotImplementedError(\n        conv2d(image, kernel))"),
+        "^Результат возвращают через return",
+    ),
+    "unknown name": ("depth_values", depth("sied, 7"), "name 'sied' is not defined В этом месте"),
+    "prediction": (
+        "depth_reach",
+        depth() + "third_field = 9",
+        "^Сторона рецептивного поля предсказана неверно. Вы написали: third_field = 9$",
+    ),
+    "input above main": (
+        "program_output",
+        "h, w = map(int, input().split())" + RIGHT["program"],
+        "^Эта строка читает ввод, но стоит вне функции.* h, w =",
+    ),
+    "join": (
+        "program_output",
+        RIGHT["program"].replace("*row", "' '.join(row)"),
+        "expected str instance.* join соединяет только текст",
+    ),
+}
 
 
 def student(case):
@@ -40,6 +77,9 @@ def graded(tmp_path_factory):
         course.submit(student(case), solved(**{task: answer}))
     for name, cases in BEGINNERS.items():
         course.submit(name, solved(**{MISTAKES[c].task: MISTAKES[c].answer for c in cases}))
+    for name, (test, answer, _) in PAGES.items():
+        course.submit(name, solved(**{test.partition("_")[0]: answer}))
+    course.submit("second right", answered(SECOND_RELEASE, **RIGHT))
     course.submit("untouched", RELEASED)
     course.submit("earlier untouched", FIRST_RELEASE)
     # The helpers import sys, so an answer may have done without.
@@ -79,7 +119,7 @@ def test_a_visible_failure_gives_the_feedback_page_its_comparison(graded):
     outcome = outcomes(graded.results[student("stride ignored")])["padding_function"]
     assert outcome["message"].split("\n") == [
         outcome["hint"],
-        "Дано: n = 11, k = 4, p = 3, s = 2",
+        *("n: 11", "k: 4", "p: 3", "s: 2"),
         "Получилось: (14, 8)",
         "Нужно: (7, 4)",
     ]
@@ -97,6 +137,25 @@ def test_a_notebook_from_the_first_release_is_graded_right_with_no_flag(graded):
     assert graded.grades["earlier right"] == FULL
     assert graded.grades["earlier half"] == marks_without("depth", "values")
     assert not any(notes(graded.results["earlier right"]).values())
+
+
+def test_a_notebook_from_the_second_release_is_graded_right_with_no_flag(graded):
+    assert graded.grades["second right"] == FULL
+    assert not any(notes(graded.results["second right"]).values())
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_feedback_says_what_is_certain_in_plain_words(graded, name):
+    test, _, said = PAGES[name]
+    outcome = msgspec.convert(outcomes(graded.results[name])[test], Outcome)
+    assert re.search(said, " ".join([*explain(outcome, "ru"), outcome.line]))
+
+
+def test_the_notebook_explains_an_error_as_the_feedback_page_does():
+    names = {}
+    exec(text(find(SOURCE, "helpers")), names)
+    expected = [(pattern, translate(words, "ru")) for pattern, words in MEANINGS.items()]
+    assert list(names["_MEANINGS"].items()) == expected
 
 
 def test_one_right_prediction_of_task_3_earns_one_point_of_two(graded):
@@ -149,5 +208,5 @@ def test_plain_nbgrader_gives_the_same_marks_and_shows_the_comparison(tmp_path):
 
     assert not any(find(course.read("autograded", "right"), test)["outputs"] for test in FULL)
     shown, error = find(course.read("autograded", "wrong"), "edge_function")["outputs"]
-    for words in ("Потеряны минусы", "image", "Получилось", "Нужно", "-0.5"):
+    for words in ("потеряны минусы", "image", "Получилось", "Нужно", "-0.5"):
         assert words in error["evalue"] and words in "".join(shown["data"]["text/html"])

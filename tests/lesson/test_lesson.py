@@ -247,5 +247,8 @@ def test_self_check_explains_a_bad_question_number(reply, number):
 def test_question_has_four_options_and_keeps_its_help_folded(cells, number):
     assert re.findall(r"^- \*\*(.)\.\*\*", cells[f"q{number}"].source, re.M) == list("ABCD")
     assert cells[f"q{number}-answer"].source == f'check({number}, "")'
-    outside, folds = re.subn(r"(?s)<details>.*?</details>", "", cells[f"q{number}-help"].source)
-    assert (outside.strip(), folds) == ("", 2)
+    # A double click shows a cell's whole text, so the hint shares no cell with the explanation.
+    for part, title in (("hint", "Подсказка"), ("why", "Объяснение")):
+        source = cells[f"q{number}-{part}"].source
+        assert re.subn(r"(?s)<details>.*?</details>", "", source.strip()) == ("", 1)
+        assert f"<summary><b>{title}</b>" in source

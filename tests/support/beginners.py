@@ -19,10 +19,10 @@ class Mistake(NamedTuple):
     later: str
 
 
-def _mistake(test, says, code="", change=None, later=""):
+def _mistake(test, says, code="", change=None, cell="", later=""):
     task = test.partition("_")[0]
     right = _PROGRAM if task == "program" else RIGHT[task]
-    answer = right.replace(*change) if change else f"{right}\n{code}"
+    answer = cell or (right.replace(*change) if change else f"{right}\n{code}")
     return Mistake(test, task, answer, says[:1], says[2:], later)
 
 

@@ -115,6 +115,8 @@ EARN_FULL_MARKS = {
     ),
 }
 
+DIFFERS = "Получилось не то, что нужно."  # all that is said when no mistake is certain
+
 # name: (task, answer, the tests that it fails, a part of the first one's hint)
 LOSE_MARKS = {
     "broadcasting kernel": (
@@ -127,13 +129,13 @@ LOSE_MARKS = {
         "edge",
         edge(body="return conv2d(image, edge_kernel)[:, :1]"),
         "function",
-        "не тот размер",
+        DIFFERS,
     ),
     "NaN": (
         "edge",
         edge(body="return conv2d(image, edge_kernel) * np.nan"),
         "function",
-        "не совпал",
+        DIFFERS,
     ),
     "None": ("edge", edge(body="conv2d(image, edge_kernel)"), "function", "return"),
     "np.rot90": (
@@ -158,15 +160,15 @@ LOSE_MARKS = {
         "edge",
         edge(body="return abs(conv2d(image, edge_kernel))"),
         "function",
-        "Потеряны минусы",
+        "потеряны минусы",
     ),
-    "edge example replayed": (
+    "edge right only on the examples": (
         "edge",
-        edge(body="return [[1.5, -0.5, -2], [0.5, 0.5, 1]]"),
+        edge(body="return conv2d(image, edge_kernel) if len(image) < 6 else 0"),
         "function",
-        "размер",
+        "на других",
     ),
-    "7 and 5": ("padding", padding("7, 5"), "values", "вместе с рамкой"),
+    "7 and 5": ("padding", padding("7, 5"), "values", "с рамкой предсказана неверно"),
     "a list for a number": ("padding", padding("[5], [3]"), "values", "одно целое число"),
     "values swapped": ("padding", padding("3, 5"), "values", "больше, чем без неё"),
     "border counted once": (
@@ -199,25 +201,33 @@ LOSE_MARKS = {
         "function",
         "перепутаны",
     ),
-    "padding example replayed": ("padding", padding(body="return 7, 4"), "function", "других"),
+    "padding right only on the examples": (
+        "padding",
+        padding(body="return (size(n, k, p, s), size(n, k, 0, s)) if n < 24 else (7, 4)"),
+        "function",
+        "других",
+    ),
     "a number in quotes": ("depth", depth("'1', 7"), "values", "без кавычек"),
-    "field 9": ("depth", depth("1, 9"), "reach", "перекрываются"),
-    "field 27": ("depth", depth("1, 27"), "reach", "перекрываются"),
-    "side 3": ("depth", depth("3, 7"), "values", "Сторона карты неверна"),
+    "field 9": ("depth", depth("1, 9"), "reach", "поля предсказана неверно"),
+    "field 27": ("depth", depth("1, 27"), "reach", "поля предсказана неверно"),
+    "side 3": ("depth", depth("3, 7"), "values", "карты предсказана неверно"),
     "two layers": ("depth", depth(three=layers(2)), "layers", "двух свёрток"),
-    "four layers": ("depth", depth(three=layers(4)), "layers", "четырёх свёрток"),
+    "four layers": ("depth", depth(three=layers(4)), "layers", DIFFERS),
     "flipped kernel": (
         "depth",
         depth(three=layers(3, "kernel[::-1, ::-1]")),
         "layers",
-        "перевёрнут",
+        DIFFERS,
     ),
-    "3 assumed for k": ("depth", depth(field="return 1 + 2 * layers"), "field", "Учтите k"),
-    "depth examples replayed": (
+    "3 assumed for k": ("depth", depth(field="return 1 + 2 * layers"), "field", "фильтра 3×3"),
+    "depth right only on the examples": (
         "depth",
-        depth(three="return [[2, 2, -9], [6, 11, 15]]", field="return 17"),
+        depth(
+            three=f"if len(image) > 7: return 0\n    {layers(3)}",
+            field="return 1 + layers * (k - 1) if k < 6 else 17",
+        ),
         "layers field",
-        "размер",
+        "на других",
     ),
     "program flips": ("program", program(READ + "    k = k[::-1, ::-1]\n"), "output", "перевёрнут"),
     "program transposes": ("program", program(READ + "    k = k.T\n"), "output", "столбцы"),
@@ -225,9 +235,9 @@ LOSE_MARKS = {
         "program",
         program(reading("open(0).read()").replace("h, w, *", "w, h, *")),
         "output",
-        "Высота H",
+        DIFFERS,
     ),
-    "one kernel row twice": ("program", program(READ + "    k = k[[0, 0]]\n"), "output", "дважды"),
+    "one kernel row twice": ("program", program(READ + "    k = k[[0, 0]]\n"), "output", DIFFERS),
     "2.0": ("program", program(write=PRINT.replace(".astype(int)", "")), "output", "целыми"),
     "brackets": ("program", program(write=PRINT.replace("*row", "row")), "output", "скобки"),
     "one long line": (
@@ -240,20 +250,20 @@ LOSE_MARKS = {
         "program",
         program(READ.replace("input()", "input('H W: ')", 1)),
         "output",
-        "input()",
+        DIFFERS,
     ),
     "int8": (
         "program",
         program(write=PRINT.replace("(int)", "(int).astype(np.int8)")),
         "output",
-        "Переполнение",
+        DIFFERS,
     ),
-    "minus signs dropped": ("program", program(READ + "    x = abs(x)\n"), "output", "минусы"),
-    "program example replayed": (
+    "minus signs dropped": ("program", program(READ + "    x = abs(x)\n"), "output", DIFFERS),
+    "program right only on the examples": (
         "program",
-        "def main():\n    print('-14 -60 135\\n27 -19 6')",
+        program(READ + "    x = x[:10]\n"),
         "output",
-        "строк",
+        "на другом",
     ),
 }
 
