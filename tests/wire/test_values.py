@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import datetime as dt
 import fractions
 import pathlib
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from dateutil import relativedelta, tz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -25,6 +27,7 @@ from nbjudge.judge.handles import is_handle
 from nbjudge.judge.values import JudgeValues
 from nbjudge.runner.values import StudentValues
 from nbjudge.wire.channel import Channel
+from nbjudge.wire.codecs import views
 from nbjudge.wire.messages import REPLY, Ran
 from nbjudge.wire.peer import PACKET
 from nbjudge.wire.values import CODECS, Payload
@@ -92,6 +95,14 @@ LIBRARY_VALUES = [
     (pathlib.PurePosixPath("a/b"), dt.datetime(2027, 1, 1, tzinfo=zoneinfo.ZoneInfo("Asia/Omsk"))),
     (collections.Counter("aab"), collections.deque([1], 2), collections.defaultdict(list, a=[1])),
     (range(3), slice(1), {1: 2}.items(), frozenset({1}), bytearray(b"a"), OSError(2, "No", "file")),
+    (tz.gettz("Asia/Omsk"), tz.UTC, tz.tzoffset("A", 60), tz.tzstr("EST5EDT"), tz.tzlocal()),
+    relativedelta.relativedelta(months=1, weekday=relativedelta.MO(2)),
+    pd.Series(
+        1, pd.date_range("2027", periods=2, freq=pd.DateOffset(months=1), tz="dateutil/Asia/Omsk")
+    ),
+    (pd.offsets.CustomBusinessDay(holidays=["2027-01-01"]), pd.offsets.BusinessHour(2)),
+    np.array(["a", None], np.dtypes.StringDType(na_object=None)),
+    (sparse.eye(3, format="dia"), sparse.eye(2, format="dok"), sparse.eye(2, format="bsr")),
 ]
 
 
@@ -118,7 +129,7 @@ def exactly(value):
     assert not is_handle(value)
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return type(value), value.dtype, value.shape, value.tobytes(), value.flags.fnc
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, list | tuple | dict) and not sparse.issparse(value):
         items = value.items() if isinstance(value, dict) else value
         return type(value), [exactly(item) for item in items]
     if isinstance(value, sympy.Basic):
@@ -160,6 +171,14 @@ def test_a_tensor_is_rebuilt_exactly():
         )
 
 
+def test_a_view_of_a_tensor_is_a_view_in_the_judge():
+    torch = pytest.importorskip("torch")
+    whole = torch.zeros(2, 3)
+    arrived, column = received(sent((whole, whole.T[1])))
+    column += 1
+    assert arrived.tolist() == [[0, 1, 0]] * 2 and not column.is_contiguous()
+
+
 def test_shared_parts_and_loops_stay_as_they_are():
     row, loop = [0], []
     loop.append(loop)
@@ -173,7 +192,84 @@ def test_a_subclass_arrives_as_its_base_without_its_behaviour():
             return True
 
     pair = collections.namedtuple("Pair", "a b")(Agreeable(1), fractions.Fraction(1, 2))
-    assert exactly(received(sent(pair))) == exactly((1, fractions.Fraction(1, 2)))
+    arrived = received(sent(pair))
+    assert not is_handle(arrived) and not hasattr(arrived, "a")
+    assert arrived == (1, fractions.Fraction(1, 2)) and arrived[0] != 2
+    assert exactly(copy.deepcopy(arrived)) == exactly((1, fractions.Fraction(1, 2)))
+
+
+UNTIDY = sparse.csr_matrix(([1.0, 0, 2, 3], [2, 1, 0, 2], [0, 4, 4]), shape=(2, 3))
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        UNTIDY,
+        UNTIDY.T,
+        UNTIDY.tocoo(),
+        sparse.coo_array(np.eye(2)),
+        sparse.csr_array((np.ones(1), np.array([1]), np.array([0, 1])), shape=(1, 2)),
+        sparse.bsr_array((np.ones((2, 2, 2)), [1, 0], [0, 2]), shape=(2, 4)),
+        sparse.dia_array((np.array([[1, 0, 3], [4, 5, 6]]), [1, -1]), shape=(3, 3)),
+        sparse.dok_array(np.eye(2)[::-1]).T,
+        UNTIDY.copy().tolil(),
+    ],
+    ids=lambda matrix: matrix.format,
+)
+def test_a_sparse_matrix_keeps_its_structure(matrix):
+    names = "nnz has_sorted_indices has_canonical_format data indices indptr coords offsets rows"
+
+    def structure(it):
+        keys = np.array(list(it.keys())).tolist() if it.format == "dok" else None
+        return repr([type(it), keys, *(getattr(it, name, None) for name in names.split())])
+
+    assert structure(received(sent(matrix))) == structure(matrix)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"indices": [2, 1, 0, 3]}, {"indices": [-1, 1, 0, 2]}, {"indptr": [0, 9, 0]}]
+)
+def test_a_sparse_matrix_that_points_outside_itself_is_refused(damage):
+    matrix = UNTIDY.copy()
+    vars(matrix).update({name: np.array(numbers, np.int32) for name, numbers in damage.items()})
+    with pytest.raises(CannotCross):
+        received(sent(matrix))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        (np.dtype("f8"), (3,), 0, (8,)),
+        (np.dtype("f8"), (1,), -8, (8,)),
+        (np.dtype("f8"), (2,), 0, (-8,)),
+        (np.dtype("f8"), (5,), 0, (2**62,)),
+        (np.dtype("O"), (1,), 0, (8,)),
+    ],
+)
+def test_a_view_cannot_reach_past_the_part_that_was_shared(place):
+    shared = np.arange(6.0)[2:4]
+    assert views.build(shared, shared.dtype, (2,), 8, (-8,), True).tolist() == [3, 2]
+    with pytest.raises((ValueError, TypeError)):
+        views.build(shared, *place, True)
+
+
+def test_a_zone_of_pytz_keeps_its_summer_time():
+    pytz = pytest.importorskip("pytz")
+    for zone in (
+        pytz.timezone("Europe/Berlin"),
+        pytz.timezone("EST"),
+        pytz.utc,
+        pytz.FixedOffset(90),
+    ):
+        moment = zone.localize(dt.datetime(2027, 7, 1))
+        assert received(sent(moment)).tzinfo is moment.tzinfo
+
+
+def test_a_table_keeps_its_notes():
+    table = pd.DataFrame({"a": [1]}).set_flags(allows_duplicate_labels=False)
+    table.attrs["units"] = {"a": "m"}
+    for arrived in received(sent((table, table.a))):
+        assert arrived.attrs == table.attrs and not arrived.flags.allows_duplicate_labels
 
 
 def test_size_and_depth_are_capped():
@@ -218,7 +314,7 @@ def test_a_damaged_value_gives_data_or_one_named_error_and_runs_no_code(tmp_path
             assert (
                 not isinstance(value, type(sys))
                 and not callable(value)
-                or isinstance(value, sympy.Basic)
+                or isinstance(value, sympy.Basic | relativedelta.weekday)
             )
     assert not planted.exists()
     assert min(fates["refused"], fates["data"]) > 100
@@ -227,11 +323,13 @@ def test_a_damaged_value_gives_data_or_one_named_error_and_runs_no_code(tmp_path
 @pytest.mark.parametrize(
     "tree",
     [
-        ["array", ["|O", ["tuple", [1]], b"\x01" * 8, False, True]],
-        ["array", ['[["a", "|O"]]', ["tuple", [1]], b"\x01" * 8, False, True]],
+        ["array", [["tuple", [1]], b"\x01" * 8, "C", True, "|O"]],
+        ["array", [["tuple", [1]], b"\x01" * 8, "C", True, '[["a", "|O"]]']],
+        ["dateutil zone", ["tzfile", "/usr/share/zoneinfo/UTC"]],
+        ["offset", ["__loader__", 1, False]],
         ["expression", ["node", "sympy.core.sympify", "sympify", "1"]],
         ["expression", ["symbol", "exec('1')", None, ["tuple", []]]],
-        ["exception", ["eval", ["tuple", ["1"]], ["tuple", []]]],
+        ["exception", ["eval", ["tuple", ["1"]], ["tuple", []], None]],
         ["legacy generator", ["MT19937", ["tuple", [0] * 624], 10**6, 0, 0.0]],
     ],
 )

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, Protocol
 
 from msgspec import Struct
 
+from nbjudge.wire.iterators import Reader
 from nbjudge.wire.peer import OPERATORS
 
 HEAP_TYPE = 1 << 9  # a flag of classes that are made at run time
@@ -33,6 +34,8 @@ class Link(Protocol):
 
     def attribute(self, target: Any, name: str) -> Any: ...
 
+    def next_item(self, target: Any, reader: Reader) -> Any: ...
+
     def refuse(self, reason: str) -> NoReturn: ...
 
     def can_be_asked(self) -> bool: ...
@@ -44,6 +47,7 @@ class About(Struct, frozen=True):
     student: Link
     library: type | None  # the judge's own copy, if it is a library's class
     claim: type | None  # a base that `isinstance` should accept, though it cannot be inherited
+    operators: frozenset[str]
     inherited: frozenset[str]  # operators that come unchanged from `claim`, or from `object`
 
 
@@ -64,7 +68,17 @@ def _forwarded(method: str) -> Callable[..., Any]:
     return forward
 
 
+def _next(self: Any) -> Any:
+    own = object.__getattribute__(self, "__dict__")
+    if "reader" not in own:
+        own["reader"] = Reader()
+    if own["reader"].ahead:
+        return own["reader"].ahead.popleft()
+    return about(type(self)).student.next_item(self, own["reader"])
+
+
 _FORWARDED = {name: _forwarded(name) for name in (*OPERATORS, "__delattr__", "__setattr__")}
+_FORWARDED["__next__"] = _next
 
 
 class _PassesForType(type):
@@ -153,7 +167,8 @@ def make_class(
     # C code would read a list's or an array's own memory, and find a handle's empty.
     parents = [base for base in real if _can_inherit(base)]
     claims = [*(b for b in real if b not in parents), *(about(b).claim for b in own)]
-    known = About(student, library, next(filter(None, claims), None), frozenset(inherited))
+    claim = next(filter(None, claims), None)
+    known = About(student, library, claim, frozenset(operators), frozenset(inherited))
     if library:
         own = [] if parents else own
     # No inherited operator may run here, on attributes that the student's process makes up.

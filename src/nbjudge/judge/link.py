@@ -5,10 +5,9 @@ import contextlib
 import io
 import os
 import sys
-import threading
 import traceback
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,8 +17,10 @@ from nbjudge.judge import handles
 from nbjudge.judge.values import JudgeValues
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.wire import generators
+from nbjudge.wire.iterators import Reader
 from nbjudge.wire.messages import Crossing, Examine, Failure, Output
 from nbjudge.wire.peer import (
+    ARITHMETIC,
     BINARY,
     PACKET,
     RAISE,
@@ -35,6 +36,8 @@ PACKET_SECONDS, BYTE_SECONDS = 50e-6, 5e-9  # on an ordinary machine
 # Entries of Access.needs, besides ".method" and "__operator__ at lines".
 SUBCLASSES = "subclasses of data"
 ANY_OPERATOR = "any operator between handles"
+# A class may write either operator of a pair for the same line of a test.
+SAME_USE = {"__ne__": "__eq__"} | {f"__i{name}__": f"__{name}__" for name in ARITHMETIC.split()}
 NAMESPACES = ("__globals__", "__builtins__", "f_globals")  # a test changes a module through these
 
 
@@ -50,7 +53,7 @@ class StudentLink(Peer):
     def __init__(
         self, shell: ZMQInteractiveShell, interrupts: Interrupts, packages: Collection[str]
     ) -> None:
-        super().__init__(JudgeValues(self, packages), interrupts)
+        super().__init__(JudgeValues(self, packages), interrupts, speaks_first=True)
         self.learned: set[str] | None = None  # in the reference's run, all is allowed and noted
         self.depth = 0  # of the requests that are waiting for a reply
         self.on_begin: list[Callable[[], None]] = []
@@ -67,7 +70,8 @@ class StudentLink(Peer):
     @property
     def effort(self) -> float:
         """The seconds that crossing has cost this test. It is counted, so all machines agree."""
-        return self.packets * PACKET_SECONDS + self.channel.traffic * BYTE_SECONDS
+        looking = 2 * self.values.effort  # both sides look over what they both hold
+        return self.packets * PACKET_SECONDS + self.channel.traffic * BYTE_SECONDS + looking
 
     # One test
 
@@ -76,10 +80,10 @@ class StudentLink(Peer):
         for step in self.on_begin:
             step()
         access = test.access
-        self._test, self._owner = test, (os.getpid(), threading.get_ident())
+        self._test, self._pid = test, os.getpid()
         self._refusal, self.packets, self.depth = "", 0, 0
         self._outputs: tuple[Output, ...] = ()
-        self.channel.traffic = 0
+        self.channel.traffic = self.values.effort = 0
         self._is_visible, self._revealed = test.is_visible, False
         self._has_input = self._relayed = False
         for name in (*access.theirs, *access.wanted):
@@ -142,10 +146,22 @@ class StudentLink(Peer):
         self._refusal = self._refusal or reason
         raise CannotCross(reason)
 
-    def _is_needed(self, use: str) -> bool:
+    def allows(self, use: str) -> bool:
+        return self.learned is not None or bool(self._test and use in self._test.access.needs)
+
+    def is_needed(self, use: str) -> bool:
+        """As `allows`, but the reference's run notes the use."""
         if self.learned is not None:
             self.learned.add(use)
-        return self.learned is not None or bool(self._test and use in self._test.access.needs)
+        return self.allows(use)
+
+    def next_item(self, target: Any, reader: Reader) -> Any:
+        def ask(most: int) -> Any:
+            if type(items := self.ask("next", target, most)) is not tuple or not items:
+                self.refuse("a damaged reply")
+            return items
+
+        return reader.fetch(ask, self.other_requests)
 
     def attribute(self, target: Any, name: str) -> Any:
         if name in NAMESPACES and sys._getframe(2).f_globals.get("__name__") != "inspect":
@@ -153,7 +169,7 @@ class StudentLink(Peer):
         if name in NAMESPACES or not self.can_be_asked():
             raise AttributeError(name)
         value = self.ask("__getattr__", target, (name,))
-        if not (handles.is_handle(value) and callable(value)) or self._is_needed(f".{name}"):
+        if not (handles.is_handle(value) and callable(value)) or self.is_needed(f".{name}"):
             return value
 
         def without_arguments(*arguments: Any, **keywords: Any) -> Any:
@@ -167,14 +183,17 @@ class StudentLink(Peer):
         if type(target) is not handles.HandleClass:
             known = handles.about(type(target))
             is_inherited = method in known.inherited
-            is_data = known.claim and self.values.is_data(known.claim)
+            is_data = known.claim and any(map(self.values.is_data, known.claim.__mro__))
             by_identity = self.values.is_busy or (is_inherited and not is_data)
             if method == "__hash__" and by_identity:
                 return self.values.hashes[id(target)]
+            if method == "__ne__" and is_inherited and not is_data:  # as `object` does it
+                is_equal = self.operate(target, "__eq__", *arguments)
+                return is_equal if is_equal is NotImplemented else not is_equal
             if method in BINARY and (by_identity or is_inherited and "__i" not in method):
                 return self._operate_here(target, method, arguments, by_identity)
             if method in BINARY and not self._may_operate(method, arguments):
-                self.refuse(f"the answer's own `{method}` would be given the test's values")
+                return self._operate_on_contents(target, method, arguments)
         if method == "__array__":
             arguments, keywords = (), {}
         if method == "__call__" and (modes := _modes()) != self._usual_modes:
@@ -199,6 +218,23 @@ class StudentLink(Peer):
             self.refuse("a value cannot be compared in the judge")
         return getattr(data, method)(*arguments)
 
+    def _operate_on_contents(self, target: Any, method: str, arguments: Any) -> Any:
+        """The student's operator must not see the test's value, but their object may say what it
+        holds. If their operator would answer otherwise, the plain run shows it."""
+        offers = handles.about(type(target)).operators
+        contents: Any = None
+        if issubclass(type(target), Mapping):
+            contents = {key: target[key] for key in target}
+        elif "__array__" in offers:
+            contents = np.asarray(target)
+        elif method == "__contains__" and "__iter__" in offers:
+            contents = list(target)
+        elif "__float__" in offers:
+            contents = float(target)
+        if not hasattr(contents, method) or contents is None:
+            self.refuse(f"the answer's own `{method}` would be given the test's values")
+        return getattr(contents, method)(*arguments)
+
     def _may_operate(self, method: str, arguments: tuple[Any, ...]) -> bool:
         """Only on a line where the reference's object was asked for the same."""
         stack = traceback.walk_stack(sys._getframe())
@@ -206,20 +242,38 @@ class StudentLink(Peer):
         is_between_handles = all(map(handles.is_handle, arguments))
         if is_between_handles and self._test and ANY_OPERATOR in self._test.access.needs:
             return True
-        return self._is_needed(f"{method} at {lines[:1] + lines[-1:]} {is_between_handles}")
+        method = SAME_USE.get(method, method)
+        return self.is_needed(f"{method} at {lines[:1] + lines[-1:]} {is_between_handles}")
 
     def ask(self, action: str, *arguments: Any) -> Any:
         if not self.can_be_asked():
             raise CannotCross("the student's process cannot be asked now")
-        if self._owner != (os.getpid(), threading.get_ident()):
-            self.refuse("it calls the answer from another thread or process")
+        if self._pid != os.getpid():
+            self.refuse("it calls the answer from another process")
         for step in self.before_request:
             step()
+        self.turns.take()
+        allowed = self.interrupts.allow(False)
+        try:
+            packet, value = self._ask_in_turn(action, arguments)
+        finally:
+            self.turns.give()
+            self.interrupts.allow(allowed)
+        if packet.action != RAISE:
+            return value
+        if not (issubclass(type(value), BaseException) and packet.failure):
+            self.refuse("a damaged reply")
+        self.raised = value, packet.failure
+        raise value
+
+    def _ask_in_turn(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
+        if not self.can_be_asked():  # the test may have ended while this thread waited
+            raise CannotCross("the student's process cannot be asked now")
         stdin, start, self._stdin = sys.stdin, None, ""
         if action == "__call__" and not self.depth and not stdin.closed:
             start = stdin.tell() if stdin.seekable() else None
             self._stdin = stdin.read()
-        text, allowed = self._stdin, self.interrupts.allow(False)
+        text = self._stdin
         self._has_input |= bool(text)
         self.depth += 1
         try:
@@ -230,25 +284,15 @@ class StudentLink(Peer):
             self.refuse(str(error))
         finally:
             self.depth -= 1
-            self.interrupts.allow(allowed)
         if start is not None and 0 < packet.unread <= len(text):
             stdin.seek(start)
             stdin.read(len(text) - packet.unread)
-        if packet.action != RAISE:
-            return value
-        if not (issubclass(type(value), BaseException) and packet.failure):
-            self.refuse("a damaged reply")
-        self.raised = value, packet.failure
-        raise value
+        return packet, value
 
     # Packets
 
     def perform(self, action: str, *arguments: Any) -> Any:
-        """All that the student's side can ask for: a call of a function that it was given."""
-        function, given, keywords = arguments
-        if action != "__call__" or id(function) not in self.values.lent:
-            self.refuse("the answer reached for something that the test did not give it")
-        return function(*given, **dict(keywords))
+        return self.values.lending.perform(action, *arguments)
 
     def send(self, action: str, box: list[Any], failure: Failure | None = None) -> None:
         if self._broken:
@@ -319,7 +363,7 @@ class StudentLink(Peer):
             passes_for_data = any(
                 self.values.is_data(b) for base in real if base for b in base.__mro__
             )
-            if passes_for_data and id(kind) not in self._named and not self._is_needed(SUBCLASSES):
+            if passes_for_data and id(kind) not in self._named and not self.is_needed(SUBCLASSES):
                 raise CannotCross("an object passes for data, but is not data")
 
     def _show(self, packet: Packet) -> None:

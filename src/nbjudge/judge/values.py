@@ -3,34 +3,41 @@
 import contextlib
 import copyreg
 import importlib
-import io
 import os
 import pickle
 import sys
-import tempfile
 import types
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Protocol
 
-from nbjudge.judge import handles
+from nbjudge.judge import handles, lending
 from nbjudge.runner.values import origin
-from nbjudge.wire.codecs.base import expect
+from nbjudge.wire.codecs.base import Codec, Container, exactly, expect
+from nbjudge.wire.codecs.standard import exception_parts
 from nbjudge.wire.peer import OPERATORS
 from nbjudge.wire.values import Tree, Values
 
 # A handle may pass for a class of these, and of the libraries that the assignment imports.
 ALWAYS_KNOWN = ("builtins", "abc", "collections", "enum", "numbers", "numpy", "typing")
-FILE_METHODS = "read readline readlines write writelines seek tell flush close __next__ __exit__"
-DATABASE_METHODS = """cursor execute executemany executescript fetchone fetchmany fetchall commit
-    rollback close __next__ __exit__"""
 _UNNAMED = {kind.__name__: kind for kind in vars(types).values() if isinstance(kind, type)}
-FEWEST_LOOSE = 64
+FEWEST_LOOSE, NEWEST = 64, 4
+# What stands in for an instance of a student's subclass must differ from every other object, and
+# Python shares its small numbers and short texts. These classes add nothing to their bases.
+_STAND_INS = {
+    kind: type(kind.__name__, (kind,), {"__reduce__": lambda it, k=kind: (k, (k(it),))})
+    for kind in (int, float, str, bytes, tuple)
+}
+_is_thread_pool = exactly("concurrent.futures.thread", "ThreadPoolExecutor")
+
+
+class Link(handles.Link, lending.Link, Protocol):
+    pass
 
 
 class JudgeValues(Values):
-    def __init__(self, student: handles.Link, packages: Collection[str]) -> None:
+    def __init__(self, student: Link, packages: Collection[str]) -> None:
         super().__init__(first_number=0)
-        self.lent: set[int] = set()  # ids of the functions that the student's side may call
+        self.lending = lending.Lending(student, self._is_known)
         self.arrived: set[type] = set()  # the classes of new handles
         self.hashes: dict[int, int] = {}  # of handles, by id
         self._student = student
@@ -38,10 +45,16 @@ class JudgeValues(Values):
         self._handles: list[int] = []
         self._crowded = FEWEST_LOOSE
 
+    def forget(self, number: int) -> None:
+        """Another object may get its id."""
+        self.lending.lent.discard(id(self.objects.get(number)))
+        super().forget(number)
+
     def loose(self) -> list[int]:
-        """The handles to look over for unused ones, each time that their count has doubled."""
+        """The handles to look over for unused ones: the newest, and all of them each time that
+        their count has doubled."""
         if len(self._handles) < self._crowded:
-            return []
+            return [number for number in self._handles[-NEWEST:] if number in self.objects]
         self._handles = [number for number in self._handles if number in self.objects]
         self._crowded = max(FEWEST_LOOSE, 2 * len(self._handles))
         return list(self._handles)
@@ -54,6 +67,10 @@ class JudgeValues(Values):
                 self._handles.append(number)
                 self.arrived.add(type(handle))
                 return handle
+            case "stand-in", (tree,) if number is not None:
+                value = self.unpack(tree, depth + 1)
+                self._handles.append(number)
+                return _STAND_INS[type(value)](value) if type(value) in _STAND_INS else value
             case "class", (name, qualified, module, source, trees, operators, inherited):
                 bases = [expect(type, self.unpack(tree, depth + 1)) for tree in trees]
                 library = _UNNAMED.get(name) if module == "builtins" and not source else None
@@ -99,28 +116,65 @@ class JudgeValues(Values):
         if _is_in_library(value):
             return ["pickle", pickle.dumps(value)]
         if issubclass(kind, BaseException):
-            builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-            return self.pack(builtin(*value.args), depth + 1)
-        if issubclass(kind, io.IOBase | tempfile._TemporaryFileWrapper):
-            return self._lend_object(value, FILE_METHODS.split(), depth)
-        if kind.__module__ == "sqlite3" and hasattr(kind, "execute"):
-            return self._lend_object(value, DATABASE_METHODS.split(), depth)
-        if issubclass(kind, Iterator) and not callable(value):
-            return self._lend_object(value, ["__next__"], depth)
-        is_copyable = _is_in_library(kind) or kind in self.classes
+            return self._pack_error(value, depth)
+        if issubclass(kind, type) and issubclass(value, BaseException):
+            base = next(base for base in value.__bases__ if issubclass(base, BaseException))
+            return self.define(value, ["error class", value.__name__, self.pack(base, depth + 1)])
+        if _is_thread_pool(kind):  # the answer's work belongs in its own process
+            return self.define(
+                value, ["thread pool", value._max_workers, value._thread_name_prefix]
+            )
+        if _is_named_tuple(kind) and not _is_in_library(kind):
+            parts = self.pack(kind, depth + 1), self.pack(tuple(value), depth + 1)
+            return self.define(value, ["named tuple", *parts])
+        if issubclass(kind, type) and _is_named_tuple(value):
+            return self.define(value, ["named tuple class", value.__name__, value._fields])
+        is_copyable = self._is_known(kind) and not lending.always_open(value)
+        is_copyable = is_copyable and kind is not lending.Withheld
         if is_copyable and _is_only_attributes(value):
             return self.mirror(value, self.classes.instance)
-        if callable(value):
-            self.lent.add(id(value))
-            return self.define(value, ["function", str(getattr(value, "__name__", "function"))])
-        with contextlib.suppress(Exception):
-            if is_copyable:
+        if is_copyable and not callable(value):
+            with contextlib.suppress(Exception):
                 return self.define(value, ["pickle", pickle.dumps(value)])
-        return self._lend_object(value, [], depth)
+        return self._lend(value, depth)
 
-    def _lend_object(self, value: object, names: list[str], depth: int) -> Tree:
-        methods = [(n, self.pack(getattr(value, n), depth + 1)) for n in names if hasattr(value, n)]
-        return self.define(value, ["object", type(value).__name__, methods])
+    def pack_as(self, codec: Codec | Container, value: Any, depth: int, inside: bool) -> Tree:
+        if codec.tag == "exception" and type(value) is not StopIteration:
+            return self._pack_error(value, depth)
+        return super().pack_as(codec, value, depth, inside)
+
+    def _pack_error(self, error: BaseException, depth: int) -> Tree:
+        """It gets a number, so that the test catches the very one that it raised."""
+        kind = type(error)
+        _, arguments, attributes, _ = exception_parts(error)
+        parts = kind, arguments, attributes if self._is_known(kind) else ()
+        return self.define(error, ["error", self.pack(parts, depth + 1)])
+
+    def _is_known(self, kind: Any) -> bool:
+        """Whether it is a class that the student's side has too."""
+        return isinstance(kind, type) and (_is_in_library(kind) or kind in self.classes)
+
+    def _lend(self, value: Any, depth: int) -> Tree:
+        self.lending.lent.add(id(value))
+        if callable(value) and type(value).__module__ == "builtins":
+            return self.define(value, ["function", str(getattr(value, "__name__", "function"))])
+        kind, operators, hashed = type(value), self.lending.operators(value), None
+        if "__hash__" in operators:
+            with contextlib.suppress(Exception):
+                hashed = hash(value)
+        is_tests = kind.__module__ == "__main__"
+        base = next(filter(self._is_known, kind.__mro__[:-1]), None) if is_tests else None
+        name = str(getattr(value, "__name__", kind.__name__)) if callable(value) else kind.__name__
+        tree = ["object", name, operators, self.pack(base, depth + 1), hashed]
+        return self.define(value, tree)
+
+
+def _is_named_tuple(kind: Any) -> bool:
+    """One with no method of the test's own."""
+    if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
+        return False
+    functions = (each for each in vars(kind).values() if type(each) is types.FunctionType)
+    return all(function.__module__ == "collections" for function in functions)
 
 
 def _has(kind: type, name: str) -> bool:
@@ -136,6 +190,8 @@ def _is_in_library(value: object) -> bool:
 
 def _is_only_attributes(value: Any) -> bool:
     """Whether an empty instance with the same attributes is as good as the value."""
+    if type(value) is types.SimpleNamespace:
+        return True
     try:
         maker, arguments, state, *rest = value.__reduce_ex__(4) + (None,)
     except Exception:

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from nbjudge.errors import CannotCross
+from nbjudge.model.assignment import MB
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.runner.streams import Input
 from nbjudge.runner.values import StudentValues, origin
 from nbjudge.wire import generators
+from nbjudge.wire.iterators import Batches
 from nbjudge.wire.messages import Failure
 from nbjudge.wire.peer import (
     PACKET,
@@ -31,18 +33,19 @@ from nbjudge.wire.peer import (
 )
 from nbjudge.wire.values import Payload
 
+SPARE_BYTES = 4 * MB  # in one test, for the bases of views. The judge sends none of its own.
+
 
 class JudgeLink(Peer):
     values: StudentValues
 
     def __init__(self, shell: ZMQInteractiveShell, stdin: Input, interrupts: Interrupts) -> None:
-        super().__init__(StudentValues(self._call_back), interrupts)
+        super().__init__(StudentValues(self), interrupts, speaks_first=False)
         self._shell = shell
         self._stdin = stdin
         self._watched = Watched(shell.user_ns)
         self._patched: dict[tuple[Any, str], Any] = {}  # what the test's patches have displaced
-        self._turn = threading.RLock()  # an answer's threads call back one at a time
-        self._depth = 0  # of the judge's requests that are being answered
+        self._batches = Batches()
         self._has_input = self._has_ended = False
         self._random: bytes | None = None  # as the judge knows it, if the test shares it
         self._pid = 0
@@ -56,12 +59,20 @@ class JudgeLink(Peer):
             self._shell.loop.enter()
         self.answer(packet.action, box)
 
-    def _call_back(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        if not self._depth or os.getpid() != self._pid:
+    def can_be_asked(self) -> bool:
+        """An answer's own thread may wait for the judge's next request. The main one must not."""
+        may_wait = self.turns.level > 0 or threading.current_thread() is not threading.main_thread()
+        return may_wait and os.getpid() == self._pid and not self.values.is_busy
+
+    def ask(self, action: str, *arguments: Any) -> Any:
+        if not self.can_be_asked():
             raise CannotCross("a test's function can be called only while the test waits")
-        with self._turn:
-            allowed = self.interrupts.allow(False)
-            packet, value = self.converse("__call__", (function, arguments, keywords))
+        self.turns.take()
+        allowed = self.interrupts.allow(False)
+        try:
+            packet, value = self.converse(action, arguments)
+        finally:
+            self.turns.give()
             self.interrupts.allow(allowed)
         if packet.action == RAISE:
             raise value
@@ -85,7 +96,9 @@ class JudgeLink(Peer):
         except CannotCross as error:
             packet = Packet(REFUSE, Payload(str(error)))
         packet.stdout, packet.stderr = outputs.stdout.take(), outputs.stderr.take()
-        if self._has_input and is_reply and not self._depth:
+        if self.values.folders:
+            packet.stdout = packet.stdout.replace(*self.values.folders)
+        if self._has_input and is_reply and not self.turns.level:
             packet.unread, self._has_input = self._stdin.unread(), False
         if self._has_ended:
             packet.outputs, self._has_ended = tuple(outputs.items), False
@@ -125,13 +138,9 @@ class JudgeLink(Peer):
         setattr(*key, original if value is UNSET else value)
 
     def perform(self, action: str, *arguments: Any) -> Any:
-        self._depth += 1
-        try:
-            if action.startswith("__"):
-                return self._operate(action, *arguments)
-            return getattr(self, f"_{action}")(*arguments)
-        finally:
-            self._depth -= 1
+        if action.startswith("__"):
+            return self._operate(action, *arguments)
+        return getattr(self, f"_{action}")(*arguments)
 
     def _operate(self, method: str, target: Any, arguments: Any, keywords: Any = ()) -> Any:
         if method == "__call__":
@@ -168,7 +177,7 @@ class JudgeLink(Peer):
         self._watched = Watched(names)
         self._watched.seen = dict.fromkeys(wanted, UNSET)
         self._random = b"" if random else None
-        self.values.keeps_subclasses = subclasses
+        self.values.keeps_subclasses, self.values.spare_bytes = subclasses, SPARE_BYTES
         self.values.agree_on(classes)
         return tuple(origin(names[name]) if name in names else None for name in imports)
 
@@ -178,6 +187,9 @@ class JudgeLink(Peer):
         self._patched.clear()
         self._shell.events.trigger("post_execute")  # shows and closes the figures
         self._watched, self._has_ended = Watched(self._shell.user_ns), True
+
+    def _next(self, iterator: Any, most: int) -> Any:
+        return self._batches.take(iterator, most)
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(name)

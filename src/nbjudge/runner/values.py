@@ -5,11 +5,12 @@ import copyreg
 import importlib
 import pickle
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import defaultdict, namedtuple
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
+from nbjudge.runner import borrowed
 from nbjudge.wire.codecs.base import Codec, Container
 from nbjudge.wire.peer import OPERATORS
 from nbjudge.wire.values import Tree, Values
@@ -29,12 +30,20 @@ def origin(value: Any) -> str:
     return ""
 
 
+def _error(kind: Any, arguments: tuple[Any, ...], attributes: Any) -> Any:
+    """A class that is not Python's own may take other arguments than those it keeps."""
+    error = kind(*arguments) if kind.__module__ == "builtins" else kind.__new__(kind, *arguments)
+    error.args = error.args or arguments
+    vars(error).update(attributes)
+    return error
+
+
 class StudentValues(Values):
-    def __init__(self, call_back: Callable[..., Any]) -> None:
+    def __init__(self, judge: borrowed.Link) -> None:
         super().__init__(first_number=1)
         self.keeps_subclasses = False  # else one of a data class crosses as that class
         self.defined: dict[str, type] = {}
-        self._call_back = call_back
+        self._judge = judge
         self._pickled: dict[int, bytes] = {}
 
     def agree_on(self, names: Iterable[str]) -> None:
@@ -48,12 +57,21 @@ class StudentValues(Values):
             return self._pack_class(value, depth)
         is_kept = self.keeps_subclasses or self.number_of(kind) is not None  # a test has named it
         if not is_kept and (plain := self.as_data(value)) is not value:
-            return self.pack(plain, depth + 1)
+            return self._pack_as_base(value, plain, depth)
         hashed = None
         if kind.__hash__ is not object.__hash__:
             with contextlib.suppress(Exception):
                 hashed = hash(value)
         return self.define(value, ["handle", self.pack(kind, depth + 1), hashed])
+
+    def _pack_as_base(self, value: Any, plain: Any, depth: int) -> Tree:
+        """The judge gets only the data. If it hands that back, the answer gets its own object."""
+        codec = self.codec_for(type(plain))
+        if isinstance(codec, Container) or (codec and codec.refill):
+            reference = self.pack_as(codec, value, depth, inside=False)
+            self.pin(value)
+            return reference
+        return self.define(value, ["stand-in", self.pack(plain, depth + 1)])
 
     def _pack_class(self, kind: type, depth: int) -> Tree:
         if kind in self.classes:
@@ -107,23 +125,23 @@ class StudentValues(Values):
                     self._pickled[number] = pickle.dumps(value)
                 return value
             case "function", (name,):
-                return self._function(name)
-            case "object", (name, methods):
-                return self._object(name, {key: self.unpack(m, depth + 1) for key, m in methods})
+                return borrowed.BorrowedFunction(self._judge, name)
+            case "object", (name, operators, base, hashed):
+                base = self.unpack(base, depth + 1)
+                return borrowed.borrow_object(self._judge, name, operators, base, hashed)
+            case "error class", (name, base):
+                return type(name, (self.unpack(base, depth + 1),), {})
+            case "error", (tree,):
+                return _error(*self.unpack(tree, depth + 1))
+            case "named tuple class", (name, fields):
+                return namedtuple(name, fields, rename=True)
+            case "named tuple", (kind, items):
+                return self.unpack(kind, depth + 1)._make(self.unpack(items, depth + 1))
+            case "thread pool", (workers, prefix):
+                return importlib.import_module("concurrent.futures").ThreadPoolExecutor(
+                    workers, prefix
+                )
         raise ValueError(f"an unknown tag, {tag}")
-
-    def _function(self, name: str) -> Callable[..., Any]:
-        def function(*arguments: Any, **keywords: Any) -> Any:
-            return self._call_back(function, arguments, tuple(keywords.items()))
-
-        function.__name__ = function.__qualname__ = name
-        return function
-
-    def _object(self, name: str, methods: dict[str, Any]) -> Any:
-        """One of the test's own, of which only these methods can be called."""
-        space: dict[str, Any] = {key: staticmethod(method) for key, method in methods.items()}
-        space |= {key: lambda self: self for key in ("__iter__", "__enter__") if methods}
-        return type(name, (), space)()
 
     def has_changed_a_pickle(self) -> bool:
         """Such a change cannot be brought back to the judge."""

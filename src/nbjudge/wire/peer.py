@@ -4,6 +4,7 @@ A request may be answered by a request, as when an answer calls a function that 
 """
 
 import socket
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from msgspec.msgpack import Decoder
 from nbjudge.wire.channel import Channel
 from nbjudge.wire.messages import LARGEST_REPLY, Failure, Output
 from nbjudge.wire.shared_files import SharedFiles
+from nbjudge.wire.turns import Turns
 from nbjudge.wire.values import Payload, Values
 
 RETURN, RAISE, REFUSE = "return", "raise", "refuse"
@@ -26,6 +28,7 @@ BINARY |= {f"__{name}__" for name in COMPARISONS.split()}
 OTHERS = """call repr str bytes format hash bool len iter next reversed dir array fspath getitem
     setitem delitem enter exit neg pos abs invert int float complex index round trunc floor ceil"""
 OPERATORS = BINARY | {f"__{name}__" for name in OTHERS.split()}
+DESCRIPTIONS = ("__doc__", "__module__", "__qualname__")  # of a function that the test passes
 
 
 class Packet(Struct, array_like=True):
@@ -52,13 +55,16 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.allowed = self.pending = False
+        self._thread = threading.get_ident()
 
     def handle(self, *_: object) -> None:
         self.pending = True
         self.allow(self.allowed)
 
     def allow(self, allowed: bool) -> bool:
-        """Returns what was allowed before."""
+        """Returns what was allowed before. Only the main thread is ever interrupted."""
+        if threading.get_ident() != self._thread:
+            return False
         before, self.allowed = self.allowed, allowed
         if allowed and self.pending:
             self.allowed = self.pending = False
@@ -67,8 +73,10 @@ class Interrupts:
 
 
 class Peer:
-    def __init__(self, values: Values, interrupts: Interrupts) -> None:
+    def __init__(self, values: Values, interrupts: Interrupts, speaks_first: bool) -> None:
         self.values = values
+        self.turns = Turns(is_free=speaks_first)
+        self.other_requests = 0  # of either side, besides those for an iterator's items
         self.interrupts = interrupts
         self.files: SharedFiles | None = None
 
@@ -89,7 +97,8 @@ class Peer:
         return None
 
     def converse(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
-        """Send a request, and answer the other side's until its reply comes."""
+        """Send a request, and answer the other side's until its reply comes. It needs the turn."""
+        self.other_requests += action != "next"
         self.send(action, [arguments])
         while True:
             packet, box = self.receive()
@@ -98,12 +107,17 @@ class Peer:
             self.answer(packet.action, box)
 
     def answer(self, action: str, box: list[Any]) -> None:
+        self.other_requests += action != "next"
+        level = self.turns.level = self.turns.level + 1
+        self.turns.give()
         try:
-            self.interrupts.allow(True)
             try:
+                self.interrupts.allow(True)
                 box.append(self.perform(action, *box.pop()))
             finally:
                 self.interrupts.allow(False)
+                self.turns.take(level)
+                self.turns.level -= 1
         except BaseException as error:
             self.send(RAISE, [error], self.describe(error))
         else:

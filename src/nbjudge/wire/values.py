@@ -3,11 +3,13 @@
 A tree is an atom that msgpack holds, or a list that starts with its tag. Whatever can change
 (a list, an array, a table) gets a number when it first crosses. For as long as both sides hold
 it, each payload carries what has changed in it, so the two copies behave as one object.
+A view of an array needs no such care if its base has crossed too.
 """
 
 import contextlib
 import operator
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterable
 from functools import cache
@@ -20,7 +22,7 @@ from msgspec import Struct
 
 from nbjudge.errors import CannotCross
 from nbjudge.model.assignment import MB
-from nbjudge.wire.codecs import arrays, standard, symbolic, tables
+from nbjudge.wire.codecs import arrays, sparse, standard, symbolic, tables, views, zones
 from nbjudge.wire.codecs.base import Codec, Container, Unsupported
 from nbjudge.wire.codecs.instances import CourseClasses
 
@@ -28,7 +30,11 @@ DEEPEST = 200  # of tuples and expressions; lists and instances may nest without
 LONG = 1000  # items of a list
 MOST_ITEMS = 10_000_000
 LARGEST_ARRAY = 120 * MB
-CODECS = (*standard.CODECS, *arrays.CODECS, *tables.CODECS, *symbolic.CODECS)
+MOST_LOOSE_VIEWS = 16  # that are kept up to date only because their memory is in use
+# What it takes on an ordinary machine to look at one value, one item of it, or one byte.
+VALUE_SECONDS, ITEM_SECONDS, BYTE_SECONDS = 5e-6, 20e-9, 0.1e-9
+_MODULES = (standard, arrays, sparse, tables, zones, symbolic)
+CODECS: tuple[Codec | Container, ...] = tuple(c for module in _MODULES for c in module.CODECS)
 Tree = Any
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _CONSTANTS = {id(value): ["constant", n] for n, value in enumerate(standard.CONSTANTS)}
@@ -66,9 +72,14 @@ class Values:
         self.classes = CourseClasses()
         self.objects: dict[int, Any] = {}
         self.folders: tuple[str, str] | None = None  # a path in ours is sent as one in theirs
-        self.is_busy = False  # packing or unpacking, when the other side cannot be asked
+        self.spare_bytes = 0  # for bases, which are sent only so that their views are real ones
+        self.effort = 0.0  # the seconds spent in looking at values, as counted and not measured
         self._numbers: dict[int, int] = {}  # by id
-        self._mirrors: dict[int, tuple[Codec | Container, Any]] = {}  # and how each last looked
+        # Each one's codec, and how it last looked. A view has no codec.
+        self._mirrors: dict[int, tuple[Codec | Container | None, Any]] = {}
+        self._pinned: dict[int, Any] = {}  # what must count as used while that number is known
+        self._windows: dict[int, int] = {}  # by a base's id: a view that crossed without it
+        self._busy_thread: int | None = None
         self._last = first_number
         self._by_tag = {codec.tag: codec for codec in (*CODECS, *self.classes.codecs)}
         self._by_class: dict[type, Codec | Container | None] = {}
@@ -78,6 +89,11 @@ class Values:
         self._room = MOST_ITEMS
         for kind in _USUAL:  # in the server, so that no child has to look for them
             self.codec_for(kind)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether this thread is packing or unpacking, when it cannot ask the other side."""
+        return self._busy_thread is not None and self._busy_thread == threading.get_ident()
 
     def pack_other(self, value: Any, depth: int) -> Tree:
         raise NotImplementedError
@@ -120,12 +136,17 @@ class Values:
         self._unfilled.append((self.keep(value), codec, None))
         return ["#", self._last]
 
+    def pin(self, value: object) -> None:
+        """Keep a numbered value until the other side has no more use for it."""
+        self._pinned[self._numbers[id(value)]] = value
+
     # Sending
 
     def payload(self, box: list[Any], loose: Iterable[int] = (), copies: object = ()) -> Payload:
         """Of the pair (`box.pop()`, `copies`). The box lets a value that no one else holds be
         forgotten at once, as are `copies`, and those of the numbers `loose` that are unused."""
-        self._outgoing, self._room, self.is_busy, before = [], MOST_ITEMS, True, self._last
+        self._outgoing, self._room, before = [], MOST_ITEMS, self._last
+        self._busy_thread = threading.get_ident()
         try:
             self._pack_changes()
             value = self.pack(box.pop(), 0)
@@ -136,26 +157,40 @@ class Values:
         except Exception as error:
             self._unfilled.clear()
             for number in range(before + 2, self._last + 1, 2):
-                self._forget(number)
+                self.forget(number)
             raise CannotCross(str(error) or type(error).__name__) from None
         finally:
-            self.is_busy = False
-        forgotten = []
-        # A container is numbered before its items, so one pass frees them all.
-        for number in [*self._mirrors, *loose]:
-            is_copy = number > shared and number % 2 == shared % 2
-            if is_copy or sys.getrefcount(self.objects[number]) == _UNUSED:
-                self._forget(number)
-                forgotten.append(number)
+            self._busy_thread = None
+        forgotten = self._forget_unused(loose, shared)
         objects, self._outgoing = self._outgoing, []
         return Payload(value, objects, forgotten)
+
+    def _forget_unused(self, loose: Iterable[int], last_shared: int) -> list[int]:
+        forgotten, loose_views = [], []
+        # A container comes before its items, and a view before its base, so one pass frees all.
+        for number in [*loose, *self._mirrors]:
+            is_copy = number > last_shared and number % 2 == last_shared % 2
+            if not is_copy and sys.getrefcount(self.objects[number]) != _UNUSED:
+                continue
+            is_watched = not is_copy and number in self._mirrors and self._mirrors[number][0]
+            if is_watched and views.shares_memory(self.objects[number]):
+                loose_views.append(number)
+            else:
+                self.forget(number)
+                forgotten.append(number)
+        for number in loose_views[:-MOST_LOOSE_VIEWS]:
+            self.forget(number)
+            forgotten.append(number)
+        return forgotten
 
     def _pack_changes(self) -> None:
         for number, (codec, seen) in list(self._mirrors.items()):
             if isinstance(codec, Container):
+                items = len(seen) / 10 if codec.tag == "list" else len(seen)  # see `_holds`
+                self.effort += VALUE_SECONDS / 5 + items * ITEM_SECONDS
                 if not _holds(self.objects[number], codec, seen):
                     self._unfilled.append((number, codec, None))
-            elif (tree := self._look(self.objects[number], codec)) != seen:
+            elif codec and (tree := self._look(self.objects[number], codec)) != seen:
                 self._mirrors[number] = codec, tree
                 self._outgoing.append((number, tree))
         self._room = MOST_ITEMS
@@ -180,11 +215,14 @@ class Values:
         self._room -= len(items) + 1
         if self._room < 0 or depth > DEEPEST:
             raise ValueError("the value is too large, or too deeply nested")
-        if len(items) > 8 and not self.folders and (kinds := set(map(type, items))) <= _ATOMS:
+        if len(items) > 8 and (kinds := set(map(type, items))) <= _ATOMS:
+            self.effort += len(items) * ITEM_SECONDS
             has_constant = float in kinds and not _CONSTANTS.keys().isdisjoint(map(id, items))
             try:
-                if not has_constant:
-                    return msgspec.Raw(_encode(items))
+                data = _encode(items)
+                has_path = self.folders and self.folders[0].encode() in data
+                if not (has_constant or has_path):
+                    return msgspec.Raw(data)
             except (OverflowError, UnicodeEncodeError):
                 pass  # a long number or a lone surrogate, which has a codec
         return [self.pack(item, depth + 1, inside) for item in items]
@@ -205,46 +243,67 @@ class Values:
             return ["#", number]
         elif id(value) in _CONSTANTS:
             return _CONSTANTS[id(value)]
-        codec = self.codec_for(kind)
-        if isinstance(codec, Container):
-            return self.mirror(value, codec)
-        if not codec:
+        if not (codec := self.codec_for(kind)):
             return self.pack_other(value, depth)
         try:
-            tree = self._tree(value, codec, depth)
+            return self.pack_as(codec, value, depth, inside)
         except Unsupported:
             if inside:
                 raise
             return self.pack_other(value, depth)
+
+    def pack_as(self, codec: Codec | Container, value: Any, depth: int, inside: bool) -> Tree:
+        if isinstance(codec, Container):
+            return self.mirror(value, codec)
         if inside or not codec.refill:
-            return tree
-        reference = self.define(value, self._as_view(value, tree) or tree)
+            return self._tree(value, codec, depth)
+        base = views.base_of(value)
+        if base is not None and (known := self._known_base(value, base)) is not None:
+            return self._as_view(value, known, depth)
+        reference = self.define(value, tree := self._tree(value, codec, depth))
         self._mirrors[self._last] = codec, tree
+        if base is not None:
+            self._windows[id(base)] = self._last
         return reference
 
     def _tree(self, value: Any, codec: Codec, depth: int) -> Tree:
-        if codec.tag == "array" and value.size * max(value.itemsize, 1) > LARGEST_ARRAY:
+        size = value.size * max(value.itemsize, 1) if codec.tag == "array" else 0
+        if size > LARGEST_ARRAY:
             raise ValueError(f"an array is over {LARGEST_ARRAY // MB} MB")
+        items = len(value) if codec.visits_items else 0
+        self.effort += VALUE_SECONDS + items * ITEM_SECONDS + size * BYTE_SECONDS
         return [codec.tag, self._pack_all(codec.parts(value), depth, inside=True)]
 
-    def _as_view(self, value: Any, tree: Tree) -> Tree:
-        """A test may ask whether a result shares memory with its argument."""
-        base = value.base if type(value) is np.ndarray else None
-        if type(base) is not np.ndarray or id(base) not in self._numbers:
-            return None
-        offset = value.ctypes.data - base.ctypes.data
-        is_plain = base.flags.c_contiguous and not base.dtype.hasobject
-        return is_plain and ["view", tree, self._numbers[id(base)], offset, value.strides]
+    def _known_base(self, view: Any, base: Any) -> Any:
+        """An array that the other side has, or may be sent, and that holds all of the view."""
+        if id(base) in self._numbers:
+            return base if views.fits(view, base) else None
+        window = self.objects.get(self._windows.get(id(base), 0))
+        if views.fits(view, window):
+            return window
+        if self.spare_bytes and views.fits(view, base):
+            cost = max(base.nbytes - view.nbytes, 0)
+            if cost < self.spare_bytes:
+                self.spare_bytes -= cost
+                return base
+        return None
 
-    def _forget(self, number: int) -> None:
+    def _as_view(self, value: Any, base: Any, depth: int) -> Tree:
+        reference = self.define(value, tree := ["view"])
+        self._mirrors[self._last], self._pinned[self._last] = (None, None), base
+        tree.append(self._pack_all((base, *views.place(value, base)), depth))
+        return reference
+
+    def forget(self, number: int) -> None:
         self._mirrors.pop(number, None)
+        self._pinned.pop(number, None)
         if number in self.objects:
             self._numbers.pop(id(self.objects.pop(number)), None)
 
     # Receiving
 
     def open(self, payload: Payload) -> tuple[Any, Any]:
-        self._incoming, self.is_busy = dict(payload.objects), True
+        self._incoming, self._busy_thread = dict(payload.objects), threading.get_ident()
         try:
             numbers = list(self._incoming)
             for number in numbers:
@@ -253,17 +312,17 @@ class Values:
                 container.fill(self.objects[number], self._unpack_all(items, 0))
             value, copies = self.unpack(payload.value, 0)
             for number in payload.forgotten:
-                self._forget(number)
+                self.forget(number)
             for number in filter(self._mirrors.__contains__, numbers):
                 codec, held = self._mirrors[number][0], self.objects[number]
-                seen = (
-                    codec.items(held) if isinstance(codec, Container) else self._look(held, codec)
-                )
-                self._mirrors[number] = codec, seen
+                if isinstance(codec, Container):
+                    self._mirrors[number] = codec, codec.items(held)
+                elif codec:
+                    self._mirrors[number] = codec, self._look(held, codec)
         except Exception as error:  # the sender chose the parts, so any builder may object
             raise CannotCross(f"it cannot be rebuilt ({type(error).__name__}: {error})") from None
         finally:
-            self._incoming, self.is_busy = {}, False
+            self._incoming, self._busy_thread = {}, None
             self._unfilled.clear()
         return value, copies
 
@@ -282,16 +341,18 @@ class Values:
         codec = self._mirrors[number][0]
         if isinstance(codec, Container):
             self._unfilled.append((number, codec, parts[1]))
-        elif codec.refill and tag == codec.tag:
+        elif codec and codec.refill and tag == codec.tag:
             codec.refill(self.objects[number], self.unpack([tag, *parts], 0))
 
     def _create(self, number: int, tag: str, parts: list[Tree], depth: int) -> None:
-        codec = self._by_tag.get("array" if tag == "view" else tag)
+        codec = self._by_tag.get(tag)
         if isinstance(codec, Container):
             value = self.make_empty(codec, self.unpack(parts[0], depth))
             self._unfilled.append((number, codec, parts[1]))
         elif tag == "view":
-            value = self._view(depth, *parts)
+            self._mirrors[number] = None, None
+            base, *place = self._unpack_all(parts[0], depth)
+            value, self._pinned[number] = views.build(base, *place), base
         elif codec:
             value = self.unpack([tag, *parts], depth)
         else:
@@ -302,19 +363,6 @@ class Values:
 
     def make_empty(self, codec: Container, head: Any) -> Any:
         return codec.empty(head)
-
-    def _view(self, depth: int, tree: Tree, number: int, offset: int, strides: list[int]) -> Any:
-        copy, base = self.unpack(tree, depth), self._resolve(number, depth)
-        if type(copy) is not np.ndarray or type(base) is not np.ndarray or offset < 0:
-            raise TypeError("not a view")
-        if copy.dtype.hasobject or base.dtype.hasobject or not base.flags.c_contiguous:
-            return copy
-        # In Python's integers, since NumPy's own check of the bounds can overflow.
-        reach = [(side - 1) * stride for side, stride in zip(copy.shape, strides, strict=True)]
-        first, last = (offset + sum(pick(r, 0) for r in reach) for pick in (min, max))
-        if first < 0 or last + copy.itemsize > base.nbytes:
-            return copy
-        return np.ndarray(copy.shape, copy.dtype, base, offset, strides)
 
     def _unpack_all(self, trees: Tree, depth: int) -> list[Any]:
         if type(trees) is not list:

@@ -1,4 +1,4 @@
-"""NumPy's arrays and generators, SciPy's sparse matrices, and PyTorch's tensors."""
+"""NumPy's arrays and generators, and PyTorch's tensors."""
 
 import importlib
 import json
@@ -10,17 +10,20 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from nbjudge.wire.codecs.base import Codec, Unsupported, exactly, expect, family
 
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM")  # the others' states hold an index that nothing checks
-_FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
-_SPARSE = tuple(f"{form}_{kind}" for form in _FORMATS for kind in ("matrix", "array"))
 
 
 def _dtype_parts(dtype: Any) -> tuple[Any, ...]:
     if dtype.names is not None:
         return (json.dumps(dtype_to_descr(dtype)),)
-    return ("T" if dtype.kind == "T" else dtype.str,)
+    if dtype.kind == "T":
+        missing = [("na_object", dtype.na_object)] if hasattr(dtype, "na_object") else []
+        return "T", ("coerce", dtype.coerce), *missing
+    return (dtype.str,)
 
 
-def _dtype(text: str) -> Any:
+def _dtype(text: str, *options: Any) -> Any:
+    if text == "T":
+        return np.dtypes.StringDType(**dict(options))
     if not text.startswith("["):
         return np.dtype(text)
 
@@ -35,16 +38,19 @@ def _dtype(text: str) -> Any:
 def _array_parts(array: Any) -> tuple[Any, ...]:
     content = tuple(array.ravel().tolist()) if array.dtype.hasobject else array.tobytes()
     flags = array.flags
-    return *_dtype_parts(array.dtype), array.shape, content, flags.fnc, flags.writeable
+    order = "F" if flags.fnc else "C" if flags.c_contiguous else ""
+    return array.shape, content, order, flags.writeable, *_dtype_parts(array.dtype)
 
 
-def _array(text: str, shape: Any, content: Any, by_columns: bool, writeable: bool) -> Any:
-    dtype = _dtype(text)
+def _array(shape: Any, content: Any, order: Any, writeable: bool, *kind: Any) -> Any:
+    """`order` is empty if the sender's array has gaps. A view of this copy would then have no
+    place in the original, so the copy is made a view itself, which is never taken as a base."""
+    dtype = _dtype(*kind)
     if dtype.hasobject:  # its bytes would be pointers
         flat = np.fromiter(expect(tuple, content), object).astype(dtype)
     else:
         flat = np.frombuffer(expect(bytes, content), dtype) if content else np.empty(0, dtype)
-    array = flat.reshape(shape).copy("F" if by_columns else "C")
+    array = flat.reshape(shape).copy(order) if order else flat.copy().reshape(shape)
     if not writeable:
         array.flags.writeable = False
     return array
@@ -86,18 +92,6 @@ def _legacy_generator(*state: Any) -> Any:
     return generator
 
 
-def _sparse_parts(matrix: Any) -> tuple[Any, ...]:
-    entries = matrix.tocoo()
-    places = getattr(entries, "coords", None) or (entries.row, entries.col)
-    return _SPARSE.index(type(matrix).__name__), matrix.shape, entries.data, *places
-
-
-def _sparse(kind: int, shape: Any, values: Any, *places: Any) -> Any:
-    """By way of coordinates, which SciPy checks against the shape."""
-    sparse = importlib.import_module("scipy.sparse")
-    return getattr(sparse, _SPARSE[kind])(sparse.coo_array((values, places), shape=shape))
-
-
 def _tensor_parts(tensor: Any) -> tuple[Any, ...]:
     torch = importlib.import_module("torch")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_meta:
@@ -106,13 +100,17 @@ def _tensor_parts(tensor: Any) -> tuple[Any, ...]:
     content = flat.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
     role = "parameter" if type(tensor) is torch.nn.Parameter else "leaf" if tensor.is_leaf else ""
     gradient = tensor.grad if tensor.is_leaf else None
-    return content, tensor.dtype, tuple(tensor.shape), tensor.requires_grad, role, gradient
+    layout = tensor.dtype, tuple(tensor.shape), tensor.is_contiguous()
+    return content, layout, tensor.requires_grad, role, gradient
 
 
-def _tensor(content: Any, dtype: Any, shape: Any, tracked: bool, role: str, grad: Any) -> Any:
+def _tensor(content: Any, layout: Any, tracked: bool, role: str, grad: Any) -> Any:
     torch = importlib.import_module("torch")
+    dtype, shape, is_contiguous = layout
     flat = torch.from_numpy(content).view(dtype) if len(content) else torch.empty(0, dtype=dtype)
-    tensor = flat.reshape(shape).requires_grad_(tracked)
+    # As for an array, the copy of a tensor with gaps is made a view.
+    tensor = flat.reshape(shape).clone() if is_contiguous else flat.clone().reshape(shape)
+    tensor.requires_grad_(tracked)
     tensor = torch.nn.Parameter(tensor, tracked) if role == "parameter" else tensor
     tensor.grad = grad
     with torch.enable_grad():  # what was computed has a `grad_fn`, though its graph stays behind
@@ -171,13 +169,6 @@ CODECS = (
         lambda generator: tuple(generator.get_state()),
         _legacy_generator,
         lambda target, new: target.set_state(new.get_state()),
-    ),
-    Codec(
-        "sparse",
-        exactly("scipy.sparse", *_SPARSE),
-        _sparse_parts,
-        _sparse,
-        lambda target, new: vars(target).update(vars(expect(type(target), new))),
     ),
     Codec(
         "tensor",

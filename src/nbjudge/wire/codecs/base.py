@@ -19,6 +19,7 @@ class Codec(Struct, frozen=True):
     parts: Callable[[Any], tuple[Any, ...]]
     build: Callable[..., Any]
     refill: Callable[[Any, Any], object] | None = None  # makes a mutable value equal to another
+    visits_items: bool = False  # `parts` looks at each item, though it may give few
 
 
 class Container(Struct, frozen=True):

@@ -77,5 +77,5 @@ def set_attributes(instance: Any, items: list[Any]) -> None:
         declared = getattr(type(instance), expect(str, name), None)
         if isinstance(declared, types.MemberDescriptorType):
             declared.__set__(instance, value)
-        elif not hasattr(declared, "__get__"):
+        elif type(declared) is property or not hasattr(declared, "__get__"):  # a property wins
             vars(instance)[name] = value

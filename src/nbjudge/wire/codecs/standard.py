@@ -3,11 +3,13 @@
 import array
 import builtins
 import collections
+import dataclasses
 import datetime as dt
 import io
 import math
 import pathlib
 import random
+import re
 import types
 import zoneinfo
 from decimal import Decimal
@@ -20,9 +22,16 @@ import numpy as np
 from nbjudge.wire.codecs.base import Codec, Container, exactly, expect, family
 
 # `[np.nan] == [np.nan]` holds only because both are the one object.
-CONSTANTS = (np.nan, math.nan, Ellipsis, NotImplemented)
+CONSTANTS: tuple[Any, ...] = (np.nan, math.nan, Ellipsis, NotImplemented)
+# `dataclasses.fields` and `asdict` look for these very objects in a student's class.
+_MARKS = ("MISSING", "_FIELD", "_FIELD_CLASSVAR", "_FIELD_INITVAR")
+CONSTANTS += tuple(vars(dataclasses)[name] for name in _MARKS)
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)}
-_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS = tuple(
+    type(getattr(kind(), view)())
+    for kind in (dict, collections.OrderedDict)
+    for view in ("keys", "values", "items")
+)
 _PATHS = ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
 
 
@@ -63,19 +72,22 @@ def _generator(state: Any) -> random.Random:
     return generator
 
 
-def _exception(name: str, arguments: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
+def _exception(name: str, arguments: tuple[Any, ...], attributes: Any, cause: Any) -> Any:
     kind = getattr(builtins, name)
     if not issubclass(kind, BaseException):
         raise TypeError(f"{name} is not an exception")
     error = kind(*arguments)
     vars(error).update((key, value) for key, value in attributes if not hasattr(kind, key))
+    if cause is not None:
+        error.__cause__ = cause
     return error
 
 
-def _exception_parts(error: BaseException) -> tuple[Any, ...]:
+def exception_parts(error: BaseException) -> tuple[Any, ...]:
     # An OSError's `args` leave out its file name.
     arguments = error.__reduce__()[1] if isinstance(error, OSError) else error.args
-    return type(error).__name__, arguments, tuple(vars(error).items())
+    cause = None if error.__cause__ is error else error.__cause__
+    return type(error).__name__, arguments, tuple(vars(error).items()), cause
 
 
 def _clock(value: Any) -> tuple[Any, ...]:
@@ -90,7 +102,7 @@ CODECS = (
         pairs,
         lambda name: _MAPPINGS[name](),
         _fill_mapping,
-        head=lambda value: type(value).__name__,
+        head=lambda value: next(k.__name__ for k in type(value).__mro__ if k in _MAPPINGS.values()),
         hashes=True,
     ),
     Container(
@@ -128,7 +140,7 @@ CODECS = (
     Codec(
         "dict view",
         lambda kind: kind in _VIEWS,
-        lambda view: (_VIEWS.index(type(view)), *view),
+        lambda view: (_VIEWS.index(type(view)) % 3, *view),
         _view,
     ),
     # These two are reached only by what msgpack cannot hold: over 64 bits, or a lone surrogate.
@@ -168,6 +180,12 @@ CODECS = (
         lambda top, bottom: Fraction(expect(int, top), expect(int, bottom)),
     ),
     Codec("decimal", exactly("decimal", "Decimal"), lambda value: (str(value),), Decimal),
+    Codec(
+        "pattern",
+        exactly("re", "Pattern"),
+        lambda pattern: (pattern.pattern, pattern.flags),
+        lambda text, flags: re.compile(expect(str | bytes, text), expect(int, flags)),
+    ),
     Codec("date", exactly("datetime", "date"), lambda d: (d.year, d.month, d.day), dt.date),
     Codec(
         "time",
@@ -214,5 +232,5 @@ CODECS = (
         _generator,
         lambda target, new: target.setstate(new.getstate()),
     ),
-    Codec("exception", family("builtins", "BaseException"), _exception_parts, _exception),
+    Codec("exception", family("builtins", "BaseException"), exception_parts, _exception),
 )

@@ -65,7 +65,7 @@ def _array(dtype: Any, values: Any, codes: Any = None) -> Any:
     pd = _pandas()
     expect(np.ndarray, values)
     if isinstance(dtype, pd.CategoricalDtype):
-        return pd.Categorical.from_codes(values, dtype=dtype)
+        return pd.Categorical.from_codes(values.copy(), dtype=dtype)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return pd.array(values).tz_localize("UTC").tz_convert(dtype.tz)
     array = pd.array(values, dtype)
@@ -79,7 +79,7 @@ def _index_parts(index: Any) -> tuple[Any, ...]:
     if isinstance(index, pd.RangeIndex):
         return index.name, range(index.start, index.stop, index.step)
     is_regular = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
-    return index.name, _values(index), index.freqstr if is_regular else None
+    return index.name, _values(index), index.freq if is_regular else None
 
 
 def _index(name: Any, values: Any, more: Any = None) -> Any:
@@ -89,17 +89,42 @@ def _index(name: Any, values: Any, more: Any = None) -> Any:
     if isinstance(values, range):
         return pd.RangeIndex.from_range(values, name)
     index = pd.Index(values, values.dtype, name=name, tupleize_cols=False)
-    return type(index)(index, freq=expect(str, more)) if more else index
+    return type(index)(index, freq=expect(pd.offsets.BaseOffset, more)) if more else index
+
+
+def _offset_parts(offset: Any) -> tuple[Any, ...]:
+    # A calendar is made again from the week's mask and the holidays.
+    options = (pair for pair in offset.kwds.items() if pair[0] != "calendar")
+    return type(offset).__name__, offset.n, offset.normalize, *options
+
+
+def _offset(name: str, n: int, normalize: bool, *options: Any) -> Any:
+    offsets = _pandas().offsets
+    if not issubclass(kind := vars(offsets)[name], offsets.BaseOffset):
+        raise TypeError(f"{name} is not an offset")
+    return kind(n, normalize, **dict(options))
+
+
+def _notes(table: Any) -> tuple[Any, ...]:
+    """What a Series or a DataFrame holds besides its data."""
+    return table.flags.allows_duplicate_labels, *table.attrs.items()
+
+
+def _with_notes(table: Any, notes: Any) -> Any:
+    table.flags.allows_duplicate_labels, table.attrs = notes[0], dict(notes[1:])
+    return table
+
+
+def _refill_table(target: Any, new: Any) -> None:
+    target._update_inplace(new)
+    _with_notes(target, _notes(new))
+    if target.ndim == 1:
+        target.name = new.name
 
 
 def _series(values: Any, index: Any, name: Any) -> Any:
     pd = _pandas()
     return pd.Series(values, expect(pd.Index, index), values.dtype, name, copy=False)
-
-
-def _refill_series(target: Any, new: Any) -> None:
-    target._update_inplace(new)
-    target.name = new.name
 
 
 def _frame_parts(frame: Any) -> tuple[Any, ...]:
@@ -130,20 +155,27 @@ CODECS = (
     Codec(
         "frame",
         exactly("pandas", "DataFrame"),
-        _frame_parts,
-        _frame,
-        lambda target, new: target._update_inplace(new),
+        lambda frame: (_notes(frame), *_frame_parts(frame)),
+        lambda notes, *parts: _with_notes(_frame(*parts), notes),
+        _refill_table,
     ),
     Codec(
         "series",
         exactly("pandas", "Series"),
-        lambda series: (_values(series), series.index, series.name),
-        _series,
-        _refill_series,
+        lambda series: (_notes(series), _values(series), series.index, series.name),
+        lambda notes, *parts: _with_notes(_series(*parts), notes),
+        _refill_table,
     ),
     Codec("index", family("pandas", "Index"), _index_parts, _index),
-    Codec("column", family("pandas.api.extensions", "ExtensionArray"), _array_parts, _array),
+    Codec(
+        "column",
+        family("pandas.api.extensions", "ExtensionArray"),
+        _array_parts,
+        _array,
+        visits_items=True,
+    ),
     Codec("column dtype", family("pandas.api.extensions", "ExtensionDtype"), _dtype_parts, _dtype),
+    Codec("offset", family("pandas.tseries.offsets", "BaseOffset"), _offset_parts, _offset),
     Codec("timestamp", exactly("pandas", "Timestamp"), lambda t: (t.asm8, t.tz), _timestamp),
     Codec(
         "duration",
