@@ -238,6 +238,7 @@ def test_a_stopped_check_loses_its_tick_and_names_the_loop(editor):
         ("edge_kernel = [[−1, −1], [1, 1]]", "знак, которого"),
         ("side_with_border = 5x5", "слито с буквой"),
         ("def main():\n    print(1)\nreturn 1", "нужен отступ"),
+        ("np.ones(2).sum(axis=5)", "ему не подходит"),  # NumPy's own kind of ValueError
         ("open('no such file')", "Ячейка не выполнилась"),
         ("print('' + 1)", "смешаны текст"),
         ("def main():\nprint(1)", "неверный отступ"),
