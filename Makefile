@@ -7,7 +7,7 @@ apt = { [ "$$(id -u)" = 0 ] && apt-get update -qq \
 	&& apt-get install -y -qq --no-install-recommends $(1); } >/dev/null
 need = $(call apt,$(1)) || { echo "Install these, then try again: $(1)" >&2; exit 1; }
 
-.PHONY: run serve test lint matrix benchmark pins programs venv-module
+.PHONY: run serve test lint matrix benchmark pins programs npm venv-module
 
 run: .venv/ready
 	$(BIN)/nbjudge release conv
@@ -46,13 +46,20 @@ benchmark: .venv/ready
 pins: | .venv/ready
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements.txt
+	echo comm ipython micropip numpy | tr ' ' '\n' | $(BIN)/uv pip compile -q - --python-version 3.14 \
+		--python-platform wasm32-pyemscripten_2026_0 --only-binary :all: --no-emit-package jedi \
+		--no-emit-package parso --no-header --no-annotate -o src/nbjudge/browser/wheels.txt
 
 # What the tests need besides Python. Without Debian's Chromium they take Playwright's.
-programs:
+programs: npm
 	@command -v git >/dev/null && $(PYTHON) -c "import ctypes; ctypes.CDLL('libseccomp.so.2')" \
 		2>/dev/null || $(call need,git libseccomp2)
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 		|| $(call apt,chromium) 2>&1 || true
+
+# It downloads the Python that runs in students' browsers.
+npm:
+	@command -v npm >/dev/null || $(call need,npm)
 
 venv-module:
 	@$(PYTHON) -c "import ensurepip" 2>/dev/null || $(call need,python3-venv)

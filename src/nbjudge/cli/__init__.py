@@ -21,6 +21,7 @@ from nbjudge.cli import (
     release,
     report,
     serve,
+    site,
     start,
 )
 
@@ -39,6 +40,7 @@ for command in (
     export.export,
     serve.serve,
     invite.invite,
+    site.site,
     check.check,
     start.init,
     start.new,

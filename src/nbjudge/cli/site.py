@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nbjudge.cli.terminal import AssignmentName, shown
+
+
+def site(
+    assignment: AssignmentName,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="[default: site/ASSIGNMENT]"),
+    ] = None,
+) -> None:
+    """Write a static site that runs a release in students' browsers."""
+    from nbjudge.browser import static_site
+    from nbjudge.browser.desk import Desk, released_files
+    from nbjudge.browser.lite import Lite
+    from nbjudge.errors import CannotRun
+    from nbjudge.settings import Course
+
+    course = Course.here()
+    course.require(assignment)
+    layout = course.layout
+    desk = Desk(assignment, released_files(layout.folder(layout.release, assignment)))
+    if not desk.tabs:
+        raise CannotRun(f"{assignment} is not released. Run `nbjudge release {assignment}` first.")
+    folder = (output or layout.root / "site" / assignment).absolute()
+    lite = Lite(layout.root, typer.echo)
+    static_site.write(desk, lite, folder)
+    typer.echo(f"The site is in {shown(folder)}. Copy that folder to any web host that has HTTPS.")
+    typer.echo(f"To look at it first, run: python -m http.server -b 127.0.0.1 -d {shown(folder)}")
+    if warning := lite.libraries.warning(assignment, desk.imports):
+        typer.echo(f"\n{warning}")
+        raise typer.Exit(1)
