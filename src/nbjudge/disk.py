@@ -19,7 +19,7 @@ class Layout(Struct, frozen=True):
     submitted: str = "submitted"
     autograded: str = "autograded"
     feedback: str = "feedback"
-    attempts: str = "attempts"  # ours: hand-ins that a later one replaced
+    attempts: str = "attempts"  # ours: every attempt, as it came
     ignore: tuple[str, ...] = (".ipynb_checkpoints", "*.pyc", "__pycache__", "feedback")
 
     def folder(self, step: str, assignment: str, student: str = ".") -> Path:

@@ -14,7 +14,7 @@ from nbgrader.apps.baseapp import NbGrader
 from nbgrader.converters import Autograde
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import Execute
-from traitlets import Bool, Dict, Enum, Float, Int, List, TraitError, Unicode, validate
+from traitlets import Bool, Dict, Enum, Float, Int, List, TraitError, Unicode, Union, validate
 from traitlets.config import Config, Configurable
 
 from nbjudge.disk import Layout
@@ -28,8 +28,13 @@ QUIET = logging.Logger("nbjudge.quiet", logging.CRITICAL)  # we report nbgrader'
 class Overridable(Configurable):
     """What is set for the course as `c.NbJudge.NAME`, and can be set apart for one assignment."""
 
-    open = Bool(False).tag(config=True)
-    attempts = Int(5, min=1).tag(config=True)
+    open = Union([Bool(), Unicode()], default_value=False).tag(config=True)
+    close = Unicode(None, allow_none=True).tag(config=True)
+    attempts = Int(5, min=1, allow_none=True).tag(config=True)
+    wait_minutes = Float(0, min=0, max=10**6).tag(config=True)
+    marks = Enum(("at_once", "after_close"), "at_once").tag(config=True)
+    teams = Bool(None, allow_none=True).tag(config=True)
+    weight = Float(None, min=0, allow_none=True).tag(config=True)
     counts = Enum(("latest", "best"), "latest").tag(config=True)
 
     memory_mb = Int(DEFAULT.memory_mb, min=1).tag(config=True)

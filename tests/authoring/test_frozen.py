@@ -1,6 +1,7 @@
 """Only a release changes what is graded, whoever makes it."""
 
 import logging
+import re
 import shutil
 import zipfile
 
@@ -133,11 +134,15 @@ def test_a_file_is_stored_once_and_only_while_a_release_has_it(course, monkeypat
 
 @pytest.fixture
 def configured(course):
-    """With the config that db95cf6 wrote, and a submission in the gradebook."""
+    """With the config that db95cf6 wrote, once upgraded, and a submission in the gradebook."""
     with zipfile.ZipFile(ROOT / "tests/gradebook/format-1.zip") as stored:
         write(course.root / "nbgrader_config.py", stored.read("nbgrader_config.py"))
     course.configure(f"c.NbJudge.due_dates = {{}}\nc.Exchange.root = {str(course.root.parent)!r}")
     generate(course)
+    before = contents(course.root / "release")
+    refused = formgrader(course).generate_assignment("hw")
+    assert not refused["success"] and contents(course.root / "release") == before
+    course.configure(re.search(r"c\.GenerateAssignment.*", refused["log"])[0])
     with formgrader(course).gradebook as gradebook:
         gradebook.add_student("made-up")
         gradebook.add_submission("hw", "made-up")

@@ -11,10 +11,7 @@ import pytest
 from browsers import SCRIPTS, words
 from conv_answers import LOSE_MARKS
 from courses import BIN, ENVIRONMENT, Course, cell, inserted, solved, write
-from warm import opened
-
-from nbjudge.gradebook import decisions
-from nbjudge.gradebook.schema import transaction
+from warm import decide
 
 STUDENT = "made-up"
 COMMENT = "Почти: проверьте <направление> поворота."
@@ -131,9 +128,7 @@ def test_autograde_on_a_pdf_gives_the_cause_and_no_zero_and_then_a_page_to_mark(
     said = press(visit, "autograde", "pdf", expect="error")
     assert "PDF" in said and "`nbjudge grade conv`" in said
     assert "pdf" not in course.grades()
-    settings, plan = opened(course)
-    with transaction(settings) as connection:
-        decisions.set_marks(connection, settings, plan, "tasks", "edge_values", {"pdf": 1})
+    decide(course, "pdf", "edge_values", points=1)
     page = open_notebook(course, visit, "pdf")
     assert "Not graded." in page.inner_text("body")
     assert page.input_value("input#edge_values") == "1"

@@ -250,6 +250,8 @@ def test_an_existing_gradebook_keeps_its_manual_marks(customised, tmp_path):
     course.grade(expect=1)
     after = rows(course)
     assert set(after["grades"]) - set(before["grades"]) == {
-        ("only_a", "a", "essay", None, 1.5, None, 1)
+        ("only_a", "a", "essay", None, None, None, 1)  # the mark was for another answer
     }
+    [(kept,)] = course.query("SELECT record FROM nbjudge_decision WHERE student = 'only_a'")
+    assert '"points":1.5' in kept
     assert ("late", "a", "essay", None, "Fair.") in after["comments"]

@@ -8,27 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 import pytest
+import warm
 from courses import find, text, write
 from nbgrader.apps import NbGraderAPI
 from problem_set import DUE, problem_set, work
 from warm import opened, standings, warm_workers  # noqa: F401
 
+from nbjudge.course.book import load_standings
 from nbjudge.course.grade import pending, store
 from nbjudge.engine import pool
-from nbjudge.gradebook.marks import load_attempts
-from nbjudge.platforms import attempts
 
 DEADLINE = datetime(2027, 3, 1, 18)
 POINTS = {6: 6, 4: 2, 5: 0}
 
 
-def hand_in(course, student, content, hours_late, layout=None):
-    """As the server and a download do: what was there goes to attempts/."""
-    content = content if isinstance(content, bytes) else json.dumps(content).encode()
-    time = DEADLINE + timedelta(hours=hours_late)
-    attempts.store(
-        layout or opened(course)[0].layout, "ps", student, {"tasks.ipynb": content}, time
-    )
+def hand_in(course, student, content, hours_late):
+    warm.hand_in(course, student, content, DEADLINE + timedelta(hours=hours_late))
 
 
 def shown_answer(course, student):
@@ -40,14 +35,14 @@ def test_the_mark_follows_the_policy_however_attempts_and_runs_interleave(tmp_pa
     course = problem_set(
         tmp_path, DUE + f"c.NbJudge.assignments = {{'ps': {{'counts': {policy!r}}}}}"
     )
-    chance, layout = random.Random(3), opened(course)[0].layout
+    chance = random.Random(3)
     tries = {
         f"s{number}": list(zip(xs, sorted(chance.sample([-9, -5, -1, 3, 30], 3)), strict=True))
         for number, xs in enumerate(chance.sample(list(itertools.product(POINTS, repeat=3)), 12))
     }
     for step in range(3):
         for student, own in tries.items():
-            hand_in(course, student, work(own[step][0]), own[step][1], layout)
+            hand_in(course, student, work(own[step][0], number=step), own[step][1])
         if step != 1:
             course.grade()
 
@@ -57,12 +52,12 @@ def test_the_mark_follows_the_policy_however_attempts_and_runs_interleave(tmp_pa
     found = standings(course)
     for student, own in tries.items():
         on_time = [attempt for attempt in own if attempt[1] < 0]
-        allowed = own if policy == "best" else on_time[-1:] + own[-1:]
+        allowed = own if policy == "best" else own[max(0, len(on_time) - 1) :]
         standing = found[student]
         assert standing.score == pytest.approx(max(worth(*attempt) for attempt in allowed))
         x, hours = own[standing.attempt - 1]
         assert worth(x, hours) == pytest.approx(standing.score)
-        assert shown_answer(course, student) == f"x = {x}"
+        assert shown_answer(course, student).startswith(f"x = {x}")
         assert sum(course.grades()[student].values()) == POINTS[x]
     assert "0 new or changed" in course.grade().stdout
 
@@ -89,12 +84,22 @@ def test_a_late_attempt_counts_once_it_is_excused_and_changes_read_like_the_tabl
     page = course.path("feedback", "worse", "tasks.html")
     assert "6 / 10" in " ".join(re.sub("<[^>]*>", " ", page.read_text()).split())
 
-    assert "now 2" in course.nbjudge("extend", "ps", "worse", "--days", 1).stdout
-    assert shown_answer(course, "worse") == "x = 4"
+    assert "now 6" in course.nbjudge("extend", "ps", "worse", "--days", 1).stdout
+    assert shown_answer(course, "worse") == "x = 6"
     assert not page.exists()
+    assert "now 6" in course.nbjudge("extend", "ps", "better", "--days", 1).stdout
+
+
+def test_another_policy_takes_effect_without_a_run(tmp_path):
+    course = problem_set(tmp_path)
+    hand_in(course, "ann", work(6), -2)
+    hand_in(course, "ann", work(4), -1)
+    course.grade()
     course.configure("c.NbJudge.counts = 'best'")
-    assert standings(course)["worse"].status == "not graded"
-    assert "worse: 2 -> 6" in course.grade().stdout
+    assert standings(course)["ann"].score == 6
+    output = course.grade().stdout
+    assert "ann: 2 -> 6" in output and "0 new or changed" in output
+    assert shown_answer(course, "ann") == "x = 6"
 
 
 def test_a_person_marks_each_attempt_that_could_win_and_no_mark_is_lost(tmp_path):
@@ -112,12 +117,12 @@ def test_a_person_marks_each_attempt_that_could_win_and_no_mark_is_lost(tmp_path
     assert "To be marked by hand" in course.grade(expect=1).stdout
     course.mark_by_hand("ann", "essay", 1)
     course.comment("ann", "essay", "On the third.")
-    assert standings(course)["ann"].score is None
+    assert standings(course)["ann"].score == 8
     course.grade()
     ann = standings(course)["ann"]
     assert (ann.score, ann.attempt, ann.comments) == (8, 1, {("tasks", "essay"): "On the first."})
     assert course.grades("manual_score")["ann"]["essay"] == 2
-    third = load_attempts(*opened(course), "ann")[2]
+    third = ann.history[2]
     assert (third.score, third.counts, third.late) == (6.3, False, True)
 
 
@@ -127,7 +132,7 @@ def test_an_unreadable_attempt_leaves_the_earlier_mark_and_tells_a_person(tmp_pa
     hand_in(course, "ann", b"%PDF-1.7", -1)
     assert "ann: Attempt 2 cannot be graded" in course.grade(expect=1).stdout
     assert standings(course)["ann"].score == 6
-    assert [a.unreadable for a in load_attempts(*opened(course), "ann")] == [False, True]
+    assert [a.unreadable for a in standings(course)["ann"].history] == [False, True]
     course.query("UPDATE submitted_notebook SET flagged = 0")
     course.grade()
     hand_in(course, "ann", b"%PDF-1.8", 0)
@@ -161,13 +166,13 @@ def test_results_are_stored_from_many_threads_while_newer_attempts_arrive(tmp_pa
     graders = pool.Pool(plan)
 
     def student(name):
-        hand_in(course, name, work(6), -3, settings.layout)
-        [first] = pending(settings, plan, [name])
-        hand_in(course, name, work(4), -2, settings.layout)  # it moves the first to attempts/
-        store(settings, plan, [(first, graders.submit(first.contents).result())])
-        while todo := pending(settings, plan, [name], every=True):
-            store(settings, plan, [(h, graders.submit(h.contents).result()) for h in todo])
-        return [(a.score, a.counts) for a in load_attempts(settings, plan, name)]
+        hand_in(course, name, work(6), -3)
+        whose, contents = pending(settings, plan, name)
+        hand_in(course, name, work(4), -2)
+        store(settings, plan, [(whose, graders.grade(contents))])
+        while todo := pending(settings, plan, name):
+            store(settings, plan, [(todo[0], graders.grade(todo[1]))])
+        return [(a.score, a.counts) for a in load_standings(settings, plan, [name])[0].history]
 
     course.submit("first", work(6))
     course.grade()
@@ -186,7 +191,7 @@ def test_an_attempt_that_canvas_calls_late_never_lowers_the_mark(tmp_path):
 
 
 def test_a_members_extension_is_the_teams(tmp_path):
-    course = problem_set(tmp_path / "course", DUE)
+    course = problem_set(tmp_path / "course", DUE + "c.NbJudge.teams = True")
     course.nbjudge("extend", "ps", "b", "--days", 1)
     rows = ["student,name,team,handed_in", "a,a,1,2027-03-01 19:00", "b,b,1,", "c,c,2,", "d,d,2,"]
     write(tmp_path / "work/a.ipynb", work(6))

@@ -8,7 +8,7 @@ from courses import Course, answered, cell, notebook
 from warm import standings, warm_workers  # noqa: F401
 
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.deadlines import parse_deadline
+from nbjudge.gradebook.calendar import parse
 from nbjudge.settings import Course as Settings
 
 SOURCE = notebook(
@@ -80,10 +80,10 @@ def moscow(tmp_path_factory):
     ],
 )
 def test_a_deadline_is_in_the_courses_zone_unless_it_names_another(moscow, text):
-    assert parse_deadline(text, moscow) == datetime(2027, 3, 2, 15)
+    assert parse(text, moscow) == datetime(2027, 3, 2, 15)
 
 
 @pytest.mark.parametrize("text", ["03/02/2027", "Friday", "2027-13-45", "2027-03-02 18:00 EST"])
 def test_an_unclear_deadline_is_refused(moscow, text):
     with pytest.raises(CannotRun, match=text[:6]):
-        parse_deadline(text, moscow)
+        parse(text, moscow)

@@ -1,25 +1,19 @@
 """What a grader has decided stands until the work that it was about changes."""
 
+from datetime import datetime
+
 import pytest
 from courses import answered, inserted, notebook, text
 from problem_set import ANSWER, ESSAY, EVEN, EXACT, problem_set, work
-from warm import opened, release, standings, warm_workers  # noqa: F401
+from warm import decide, hand_in, opened, release, seen_by, set_flag, standings, warm_workers  # noqa: F401
 
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import decisions, fingerprints
-from nbjudge.gradebook.marks import load_standings
-from nbjudge.gradebook.schema import transaction
+from nbjudge.gradebook import fingerprints
 
 
 @pytest.fixture
 def course(tmp_path):
     return problem_set(tmp_path)
-
-
-def decide(course, decision, *arguments):
-    settings, plan = opened(course)
-    with transaction(settings) as connection:
-        decision(connection, settings, plan, *arguments)
 
 
 def concerns(course, *options, expect=1):
@@ -46,8 +40,9 @@ def test_results_follow_the_content_and_manual_marks_survive(course):
 
     course.submit("broken", work(4, "It is."))
     assert "4 new or changed" in course.grade("--force", expect=1).stdout
-    assert [marks["essay"] for marks in course.grades("manual_score").values()] == [2.5] * 4
-    assert course.query("SELECT count(*) FROM comment WHERE manual_comment = 'Good.'") == [(4,)]
+    essays = {student: marks["essay"] for student, marks in course.grades("manual_score").items()}
+    assert essays == {"same": 2.5, "new x": 2.5, "new essay": None, "broken": 2.5}
+    assert course.query("SELECT count(*) FROM comment WHERE manual_comment = 'Good.'") == [(3,)]
     waiting = [s for s, marks in course.grades("needs_manual_grade").items() if any(marks.values())]
     assert waiting == ["new essay"]
 
@@ -71,21 +66,24 @@ def test_a_graders_own_flag_is_listed_and_outlasts_a_regrade(course):
     assert "ann: A grader has flagged" in concerns(course)
     course.submit("ann", work(4))
     assert "ann: A grader has flagged" in concerns(course)
-    decide(course, decisions.set_flag, "ann", False)
+    set_flag(course, "ann", False)
     course.grade()
-    decide(course, decisions.set_flag, "ann", True)
+    set_flag(course, "ann", True)
     assert standings(course)["ann"].flagged
 
 
-def test_a_mark_on_a_test_is_asked_again_when_the_answer_changes_in_their_own_cell(course):
+def test_a_mark_on_a_test_stays_with_its_answer_though_that_is_in_their_own_cell(course):
     release(course)
     blank = course.read("release")
     course.submit("ann", inserted(blank, "x", "x = 4"))
     course.grade(expect=None)
     course.mark_by_hand("ann", "x_exact", 3)
     course.submit("ann", inserted(blank, "x", "x = 8"))
-    assert "To be marked by hand" in concerns(course)
-    assert course.grades("needs_manual_grade")["ann"] == {"x_even": 0, "x_exact": 1, "essay": 0}
+    course.grade()
+    assert standings(course)["ann"].score == 2
+    course.submit("ann", inserted(blank, "x", "x = 4"))
+    course.grade()
+    assert standings(course)["ann"].score == 5
 
 
 def test_a_new_engine_regrades_keeps_the_marks_meanwhile_and_asks_nothing_again(
@@ -96,13 +94,15 @@ def test_a_new_engine_regrades_keeps_the_marks_meanwhile_and_asks_nothing_again(
     course.grade(expect=1)
     for student in course.grades():
         course.mark_by_hand(student, "essay", 3)
-    older = '{"tasks": {"x": "older", "essay": "digests"}}'
-    course.query("UPDATE nbjudge_result SET answers = ?", older)
-    monkeypatch.setattr(fingerprints, "code_digest", lambda: "a fix")
+    course.grade()
+    digest = standings(course)["same"].result.notebooks[0].answers["essay"]
+    for table in ("run", "decision", "view"):  # as if that engine had taken digests another way
+        course.query(f"UPDATE nbjudge_{table} SET record = replace(record, ?, 'older')", digest)
+    monkeypatch.setattr(fingerprints, "ENGINE_VERSION", "a fix")
     assert [standing.score for standing in standings(course).values()] == [5, 5, 5]
 
-    course.submit("new x", work(6, "It is."))
-    course.submit("new essay", work(4, "It is not."))
+    hand_in(course, "new x", work(6, "It is."), datetime(2027, 3, 1))
+    hand_in(course, "new essay", work(4, "It is not."), datetime(2027, 3, 1))
     output = course.grade(expect=1).stdout
     assert "3 new or changed" in output
     assert output.partition("Needs a person")[2].startswith("\n  new essay: To be marked")
@@ -130,8 +130,11 @@ def test_tests_can_change_after_collection_and_lowered_points_are_asked_again(co
     assert course.grades("manual_score")["six"]["essay"] == 4
     release(course)
     assert course.grades()["six"] == {"x_exact": 4}
-    [backup] = course.root.glob("*.backup")
-    backup.replace(course.root / "gradebook.db")
+    assert len([*course.root.glob("*.backup")]) == 1
+    course.grade()
+    course.author(notebook(ANSWER, EXACT, ESSAY))
+    release(course)
+    course.grade()
     assert course.grades("manual_score")["six"]["essay"] == 4
 
 
@@ -141,12 +144,12 @@ def test_unreadable_work_is_graded_once_a_person_has_marked_all_of_it(course):
     assert course.grades() == {}  # nbgrader would average in a zero
     for cell, points in (("x_even", 2), ("x_exact", 1), ("essay", 3)):
         assert standings(course)["ann"].score is None
-        decide(course, decisions.set_marks, "tasks", cell, {"ann": points})
-    decide(course, decisions.set_comments, "tasks", "essay", {"ann": "From the PDF."})
+        decide(course, "ann", cell, points=points)
+    decide(course, "ann", "essay", comment="From the PDF.")
     course.grade("--force")
     ann = standings(course)["ann"]
     assert (ann.status, ann.score, [*ann.comments.values()]) == ("graded", 6, ["From the PDF."])
-    assert load_standings(*opened(course), manual=False)[0].score is None
+    assert seen_by(course, "ann").score is None
     course.nbjudge("feedback", "ps")
     assert "From the PDF." in course.path("feedback", "ann", "tasks.html").read_text()
 
@@ -154,9 +157,9 @@ def test_unreadable_work_is_graded_once_a_person_has_marked_all_of_it(course):
     output = course.grade(expect=1).stdout
     assert "ann: not graded" in output and "is removed: run `nbjudge feedback ps`" in output
     assert not course.path("feedback", "ann", "tasks.html").exists()
-    for cell, marks in (("essay", {"ann": 5}), ("x", {"ann": 0}), ("essay", {"nobody": 1})):
+    for cell, points in (("essay", 5), ("x", 0), ("nothing", 1)):
         with pytest.raises(CannotRun):
-            decide(course, decisions.set_marks, "tasks", cell, marks)
+            decide(course, "ann", cell, points=points)
 
 
 def test_a_graders_flag_outlasts_one_of_ours(tmp_path):

@@ -14,7 +14,7 @@ from traitlets.config import Config
 from warm import opened, release, standings, warm_workers  # noqa: F401
 
 from nbjudge.course.exchange_hook import ReleaseFeedback
-from nbjudge.gradebook import hand_ins
+from nbjudge.intake import folders
 
 
 @pytest.fixture
@@ -40,7 +40,9 @@ def test_reading_marks_never_writes_nor_waits_for_a_writer(course):
 
 
 def test_marks_from_stock_nbgrader_outlast_their_folders(course):
-    course.query("DELETE FROM nbjudge_result")
+    for table in ("attempt", "run", "view"):
+        course.query(f"DELETE FROM nbjudge_{table}")
+    shutil.rmtree(course.root / "attempts")
     assert standings(course)["ann"].score == 5.4
     shutil.rmtree(course.root / "autograded")  # as nbgrader leaves a submission that it failed on
     assert standings(course)["ann"].status == "not graded"
@@ -71,10 +73,10 @@ def test_a_limit_for_one_assignment_leaves_the_marks_of_the_others(course):
 
 
 def test_an_unchanged_folder_is_not_read_again_but_any_edit_is_seen(course, monkeypatch):
-    monkeypatch.setattr(hand_ins, "CLOCK_STEP_NS", 0)
+    monkeypatch.setattr(folders, "CLOCK_STEP_NS", 0)
     course.grade()
     with monkeypatch.context() as patch:
-        patch.delattr(hand_ins, "collect")
+        patch.delattr(folders, "work_of")
         assert "1 unchanged" in course.grade().stdout
     path = course.path("submitted", "ann")
     about = path.stat()

@@ -13,10 +13,13 @@ from nbgrader.utils import parse_utc
 from traitlets.config import Config
 
 from nbjudge.course import collect
-from nbjudge.gradebook.schema import ASSIGNMENT, transaction
-from nbjudge.gradebook.students import load_holders, load_students
+from nbjudge.course.writing import settle
+from nbjudge.gradebook.database import transaction
+from nbjudge.gradebook.schema import ASSIGNMENT
+from nbjudge.gradebook.students import load_students
+from nbjudge.gradebook.teams import load_sharing
+from nbjudge.intake import folders
 from nbjudge.model.assignment import Limits, Plan
-from nbjudge.platforms import attempts
 from nbjudge.settings import Course
 
 
@@ -25,17 +28,25 @@ class Desk:
         self.folder, self.root, self.numbers = folder, folder / "course [1]?", count()
         for name in ("conv", "next"):
             write(self.root / "source" / name / "tasks.ipynb", "{}")
-        config = Config({"NbJudge": {"timezone": "Europe/Moscow"}})
-        self.course = Course(CourseDirectory(root=str(self.root)), config)
+        self.configure(teams=True)
         with transaction(self.course) as connection:
             rows = [{"id": name, "name": name, "course_id": "c"} for name in ("conv", "next")]
             connection.execute(ASSIGNMENT.insert(), rows)
+
+    def configure(self, **settings):
+        config = Config({"NbJudge": {"timezone": "Europe/Moscow", **settings}})
+        self.course = Course(CourseDirectory(root=str(self.root)), config)
 
     def take(self, files=None, roster=None, assignment="conv", dated=None, title="", **limits):
         if files is not None and not isinstance(files, Path):
             files = pack(self.folder / f"{next(self.numbers)}.zip", files, dated)
         plan = Plan(replace(PLAN.assignment, name=assignment), limits=Limits(**limits))
         return collect.take_in(self.course, plan, files, roster, title)
+
+    def settle(self):
+        """Makes attempts of the uploads that wait."""
+        waiting = {student for student, _ in folders.uploads(self.course.layout, "conv")}
+        settle(self.course, Plan(PLAN.assignment), waiting)
 
     def worksheet(self, *rows):
         return worksheet(self.folder / f"{next(self.numbers)}.csv", *rows)
@@ -46,7 +57,7 @@ class Desk:
     def members(self, assignment="conv"):
         """Whose mark each student without work of their own gets."""
         with transaction(self.course) as connection:
-            return load_holders(connection, assignment)
+            return load_sharing(connection, self.course, assignment).holders
 
     def files(self, step="submitted"):
         top = self.root / step
@@ -72,19 +83,19 @@ def desk(tmp_path):
 
 @pytest.fixture
 def killed_after(monkeypatch):
-    """Interrupts its block once that many folders have been moved."""
+    """Interrupts its block once that many folders have been copied."""
 
     @contextlib.contextmanager
     def block(survived):
-        move, calls = attempts.move, count()
+        move, calls = folders.copy, count()
 
-        def dying(*paths):
+        def dying(*paths, **options):
             if next(calls) == survived:
                 raise KeyboardInterrupt
-            move(*paths)
+            move(*paths, **options)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(attempts, "move", dying)
+            patch.setattr(folders, "copy", dying)
             yield
 
     return block

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lms_files import PLAN, moodle, pack, sheet
 
+from nbjudge.bridge import rows
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import scorecards
-from nbjudge.gradebook.schema import transaction
+from nbjudge.gradebook.database import transaction
 from nbjudge.model.assignment import MB
 from nbjudge.platforms import downloads
 from nbjudge.platforms.identity import CANVAS, FILE, MOODLE, Claim, KnownNames, Matcher
@@ -140,7 +140,10 @@ def test_a_new_attempt_replaces_the_old_one_whole_and_loses_its_time(desk):
     for _ in range(2):
         assert not desk.take({moodle("Ann", 1): "second"}).concerns
         assert desk.files() == {"Ann/conv/tasks.ipynb": "second"}
-        assert {str(Path(name).parent) for name in desk.files("attempts")} == {"Ann/conv/1"}
+        assert {str(Path(name).parent) for name in desk.files("attempts")} == {
+            "Ann/conv/1",
+            "Ann/conv/2",
+        }
     assert "earlier attempt" in desk.take(first).concerns[0]
     assert (
         "earlier attempt" in desk.take(roster=desk.worksheet((1, "Ann", "", MARCH_1))).concerns[0]
@@ -165,7 +168,10 @@ def test_an_older_download_is_kept_but_does_not_count(desk, sign):
     for _ in range(2):
         assert "earlier attempt" in take(1, "old").concerns[0]
         assert desk.files()["ann/conv/tasks.ipynb"] == "new"
-        assert [t for name, t in desk.files("attempts").items() if "tasks" in name] == ["old"]
+        assert [t for name, t in sorted(desk.files("attempts").items()) if "tasks" in name] == [
+            "new",
+            "old",
+        ]
     times = {"worksheet": datetime(2027, 3, 2, 15, 5), "timestamp": datetime(2027, 3, 2, 10)}
     assert desk.time("ann") == times.get(sign)
 
@@ -175,7 +181,12 @@ def test_attempts_in_one_download_are_not_mixed(desk):
     for _ in range(2):
         desk.take({name: name[4:7] for name in names})
         assert desk.files() == {"a/conv/tasks.ipynb": "501", "a/conv/y.py": "500"}
-        assert desk.files("attempts") == {"a/conv/1/tasks.ipynb": "100", "a/conv/1/x.py": "101"}
+        assert desk.files("attempts") == {
+            "a/conv/1/tasks.ipynb": "100",
+            "a/conv/1/x.py": "101",
+            "a/conv/2/tasks.ipynb": "501",
+            "a/conv/2/y.py": "500",
+        }
 
 
 @pytest.mark.parametrize("survived", range(4))
@@ -183,9 +194,12 @@ def test_an_interrupted_import_is_finished_by_the_next_run(desk, killed_after, s
     desk.take({"a.ipynb": "old", "b.ipynb": "old"})
     with killed_after(survived):
         desk.take({"a.ipynb": "new", "b.ipynb": "new"})
-    desk.take()
+    desk.take({"a.ipynb": "new", "b.ipynb": "new"})
     assert desk.files() == {f"{s}/conv/tasks.ipynb": "new" for s in "ab"}
-    assert desk.files("attempts") == {f"{s}/conv/1/tasks.ipynb": "old" for s in "ab"}
+    places = {1: "old", 2: "new"}
+    assert desk.files("attempts") == {
+        f"{s}/conv/{n}/tasks.ipynb": places[n] for s in "ab" for n in places
+    }
 
 
 def test_namesakes_stay_apart_until_worksheets_say_who_is_who(desk):
@@ -233,7 +247,7 @@ def test_a_class_lists_ids_name_the_students_of_a_platform(desk):
 
 def test_plain_ids_that_are_only_alike_are_different_students(desk):
     with transaction(desk.course) as connection:
-        scorecards.add_students(connection, ["ann-right", "s-1-2"])
+        rows.add_students(connection, ["ann-right", "s-1-2"])
     assert not desk.take({"ann-partly-right.ipynb": "", "s-2-1.ipynb": ""}).concerns
     assert len(desk.students()) == 4
     assert "different students" in desk.take({"b.ipynb": "", "b (1).ipynb": ""}).concerns[0]

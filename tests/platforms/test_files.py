@@ -5,7 +5,7 @@ import struct
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 import sqlalchemy as sql
@@ -13,11 +13,12 @@ from courses import write
 from lms_files import PLAN
 from msgspec.structs import replace
 
-from nbjudge.gradebook import removal
-from nbjudge.gradebook.schema import OURS, transaction
+from nbjudge.course import removal
+from nbjudge.gradebook.database import transaction
+from nbjudge.gradebook.schema import OURS
+from nbjudge.intake import folders
 from nbjudge.model.assignment import MB, File, Limits
 from nbjudge.model.work import Contents
-from nbjudge.platforms import attempts
 from nbjudge.submission import files
 
 NOON = datetime(2027, 3, 1, 12)
@@ -72,38 +73,36 @@ def test_a_file_that_the_courses_replaces_is_flagged_if_it_differs(
 
 
 def test_uploads_at_once_each_become_an_attempt(desk):
-    layout = desk.course.layout
-
     def store(number):
-        return attempts.store(layout, "conv", "a [1]", {"t.ipynb": b"%d" % number}, NOON)
+        time = NOON + timedelta(seconds=number)
+        folders.receive(desk.course.layout, "conv", "a [1]", {"t.ipynb": b"%d" % number}, time)
 
     with ThreadPoolExecutor(4) as pool:
-        numbers = list(pool.map(store, range(6)))
-    folders = attempts.history(layout, "conv", "a [1]")
-    assert [int((folders[n - 1] / "t.ipynb").read_text()) for n in numbers] == list(range(6))
-    assert attempts.holds(folders[numbers[0] - 1], {"renamed.ipynb": b"0"})
-    assert not attempts.holds(folders[numbers[0] - 1], {"t.py": b"0"})
+        list(pool.map(store, reversed(range(6))))
+    desk.settle()
+    kept = {name: text for name, text in desk.files("attempts").items() if "ipynb" in name}
+    assert kept == {f"a [1]/conv/{n + 1}/t.ipynb": str(n) for n in range(6)}
 
 
 def test_an_upload_stays_in_its_folder_and_sets_no_time(desk):
     upload = {"../../x.py": b"", "/abs.py": b"", "timestamp.txt": b"2020-01-01 00:00:00 UTC"}
-    attempts.store(desk.course.layout, "conv", "ann", upload, NOON)
+    folders.receive(desk.course.layout, "conv", "ann", upload, NOON)
+    desk.settle()
     names = ["_/_/x.py", "abs.py", "timestamp.txt", "uploaded-timestamp.txt"]
     assert sorted(desk.files()) == sorted(f"ann/conv/{name}" for name in names)
     assert desk.time("ann") == NOON
 
 
-@pytest.mark.parametrize("survived", range(2))
+@pytest.mark.parametrize("survived", range(3))
 def test_an_interrupted_upload_loses_neither_attempt(desk, killed_after, survived):
-    layout = desk.course.layout
-    attempts.store(layout, "conv", "ann", {"t": b"old"}, NOON)
+    for number, text in enumerate([b"old", b"new"]):
+        time = NOON + timedelta(seconds=number)
+        folders.receive(desk.course.layout, "conv", "ann", {"t": text}, time)
     with killed_after(survived):
-        attempts.store(layout, "conv", "ann", {"t": b"new"}, NOON)
-    attempts.finish(layout)
-    assert [(f / "t").read_text() for f in attempts.history(layout, "conv", "ann")] == [
-        "old",
-        "new",
-    ]
+        desk.settle()
+    desk.settle()
+    assert [desk.files("attempts")[f"ann/conv/{n}/t"] for n in (1, 2)] == ["old", "new"]
+    assert desk.files()["ann/conv/t"] == "new"
 
 
 def test_forget_empties_every_table_that_has_students(desk):
@@ -121,7 +120,10 @@ def test_forget_empties_every_table_that_has_students(desk):
     with transaction(desk.course) as connection:
         left = {id for table in tables for id in connection.scalars(sql.select(table.c.student))}
     assert left == {"ab"} and len(tables) > 6
-    assert not desk.files("attempts") and list(desk.files()) == ["ab/conv/tasks.ipynb"]
+    assert [*desk.files("attempts"), *desk.files()] == [
+        "ab/conv/1/tasks.ipynb",
+        "ab/conv/tasks.ipynb",
+    ]
 
 
 @pytest.mark.parametrize("size", [10, 2 * MB])

@@ -38,7 +38,10 @@ def test_attempts_belong_to_one_student_and_the_latest_is_taken(desk, old, new):
     for _ in range(2):
         assert not desk.take({f"{new}tasks.ipynb": "new", **first}).concerns
         assert desk.notebooks() == {"ann": "new"} and "ann/conv/old.py" not in desk.files()
-        assert [t for name, t in desk.files("attempts").items() if "tasks" in name] == ["old"]
+        assert [t for name, t in sorted(desk.files("attempts").items()) if "tasks" in name] == [
+            "old",
+            "new",
+        ]
     assert desk.time("ann") == (None if "Version" in new else datetime(2027, 3, 10, 15, 5))
     assert "earlier attempt" in desk.take(first).concerns[0]
 

@@ -51,7 +51,7 @@ def russian(tmp_path_factory):
 def test_the_same_download_again_changes_nothing(russian):
     assert "Алёна Ёлкина: not graded" in russian.first and "работа.pdf" in russian.first
     assert "4 unchanged" in russian.grade("in.zip", "-j", "1", expect=1).text
-    assert not list(russian.root.glob("attempts/*/conv/[0-9]*"))
+    assert not list(russian.root.glob("attempts/*/conv/2"))
 
 
 def test_moodles_worksheet_comes_back_with_marks_and_nothing_else_changed(russian):

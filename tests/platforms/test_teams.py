@@ -8,7 +8,7 @@ import pytest
 from courses import Course, answered, cell, notebook
 from lms_files import cells, moodle, pack, records, worksheet
 
-from nbjudge.gradebook import removal
+from nbjudge.course import removal
 
 TIME = "Monday, 1 March 2027, 6:05 PM"
 # Participant 1 is in the team whose own number is 2.
@@ -94,17 +94,21 @@ def test_a_canvas_group_without_its_roster_is_asked_about(desk):
 
 
 @pytest.mark.parametrize(
-    ("heading", "authors", "members", "asks"),
+    ("teams", "heading", "authors", "members", "asks"),
     [
-        ("team", "ac", {"b": "a", "d": "c", "e": "c"}, False),
-        ("group", "ac", {"b": "a", "d": "c", "e": "c"}, True),
-        ("section", "ac", {}, False),
-        ("Группа", "ac", {}, False),
-        ("group", "abc", {}, False),
-        ("team", "abcd", {}, True),
+        (True, "team", "ac", {"b": "a", "d": "c", "e": "c"}, False),
+        (True, "group", "ac", {"b": "a", "d": "c", "e": "c"}, False),
+        (None, "team", "ac", {}, True),
+        (None, "group", "ac", {}, True),
+        (False, "team", "ac", {}, False),
+        (True, "section", "ac", {}, False),
+        (True, "Группа", "ac", {}, False),
+        (None, "group", "abcde", {}, False),
+        (True, "team", "abcd", {}, True),
     ],
 )
-def test_one_members_work_is_shared_only_in_a_team(desk, heading, authors, members, asks):
+def test_one_members_work_is_shared_only_in_a_team(desk, teams, heading, authors, members, asks):
+    desk.configure(teams=teams)
     roster = desk.roster(
         f"student,name,{heading}", "a,a,Owls", "b,b,owls.", "c,c,2", "d,d,2", "e,e,2"
     )

@@ -10,7 +10,7 @@ from nbjudge import settings
 from nbjudge.authoring.release import publish, release
 from nbjudge.course import version
 from nbjudge.course.assignment import load_plan
-from nbjudge.gradebook.schema import transaction
+from nbjudge.gradebook.database import transaction
 
 ANSWER = "def double(x):\n    ### BEGIN SOLUTION\n    return x + x\n    ### END SOLUTION"
 HIDDEN = "### BEGIN HIDDEN TESTS\nassert double(7) == 14\n### END HIDDEN TESTS"

@@ -199,8 +199,9 @@ class Course:
         )
 
     def results(self):
-        rows = self.query("SELECT student, result FROM nbjudge_result")
-        return {student: json.loads(result) for student, result in rows}
+        """By student, for the last of their attempts that has been graded."""
+        rows = self.query("SELECT student, record FROM nbjudge_run ORDER BY place")
+        return {student: json.loads(run).get("result", {}) for student, run in rows}
 
 
 GRADES = """FROM grade g JOIN base_cell c ON c.id = g.cell_id

@@ -17,6 +17,6 @@ def problem_set(root, config=""):
     return course
 
 
-def work(x, essay=UNWRITTEN):
-    """x = 6 earns 6, x = 4 earns 2, and x = 5 earns nothing."""
-    return answered(SOURCE, x=f"x = {x}", essay=essay)
+def work(x, essay=UNWRITTEN, number=0):
+    """x = 6 earns 6, x = 4 earns 2, and x = 5 earns nothing. A `number` makes other work of it."""
+    return answered(SOURCE, x=f"x = {x}" + f"  # {number}" * bool(number), essay=essay)

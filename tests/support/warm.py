@@ -1,16 +1,20 @@
 """For tests about the gradebook, not the engine: real workers, kept between commands."""
 
 import contextlib
+import json
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from nbjudge.authoring.release import publish
-from nbjudge.course import autograde_hook, version
+from nbjudge.course import autograde_hook, decisions, version
 from nbjudge.course.assignment import load_plan
+from nbjudge.course.book import load_standings, read
+from nbjudge.course.writing import writing
+from nbjudge.disk import Layout
 from nbjudge.engine import pool
-from nbjudge.gradebook.marks import load_standings
+from nbjudge.intake import folders
 from nbjudge.settings import Course
 
 MOST_POOLS = 4
@@ -58,3 +62,26 @@ def release(course):
     with contextlib.chdir(course.root):
         settings, name = Course.here(), course.assignment
         publish(settings, name, version.from_source(settings, name), lambda lost: True)
+
+
+def hand_in(course, student, content, time, name="tasks.ipynb"):
+    """As the server does, before it grades anything."""
+    content = content if isinstance(content, bytes) else json.dumps(content).encode()
+    folders.receive(Layout(course.root), course.assignment, student, {name: content}, time)
+
+
+def decide(course, student, cell, place=None, **values):
+    """As a grader does on the server: for the attempt on their desk, or the one at this place."""
+    with writing(*opened(course), [student]) as book:
+        found = book.standing(book.owner(student))
+        attempt = next(a for a in found.history if a.place == (place or found.desk.place))
+        decisions.enter(book, attempt, ("tasks", cell), "Made-up Grader", **values)
+
+
+def set_flag(course, student, raised):
+    with writing(*opened(course), [student]) as book:
+        decisions.set_flag(book, student, raised, "Made-up Grader")
+
+
+def seen_by(course, student):
+    return read(*opened(course), [student]).seen_by(student)

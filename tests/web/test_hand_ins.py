@@ -8,14 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import servers
 from servers import HALF_RIGHT, RIGHT, Server, exported, work
+from warm import opened
 
-from nbjudge.gradebook.schema import locked
+from nbjudge.course.book import load_standings
+from nbjudge.gradebook.database import locked
 from nbjudge.settings import Course
 
 SETTINGS = "c.NbJudge.attempts = 3\nc.NbJudge.notebook_mb = 1\nc.Execute.timeout = 60"
 SHORT_LIMITS = """
-from nbjudge.web import uploads
+from nbjudge.web import students, uploads
 uploads.SILENCE = 1
+students.HURRY = 60
 """
 JSON = {"Accept": "application/json"}
 
@@ -53,8 +56,8 @@ def configured(course, lines):
 
 
 def attempts(course, student):
-    kept = course.root / "attempts" / student / "doubling"
-    return len([*kept.glob("*"), *course.root.glob(f"submitted/{student}/doubling")])
+    [standing] = load_standings(*opened(course), [student])
+    return len(standing.history)
 
 
 def test_a_hand_in_gets_its_marks_and_the_export_agrees(course, server, student):
@@ -100,7 +103,6 @@ def test_a_late_attempt_never_lowers_a_mark_and_an_extension_counts(course, serv
         course.nbjudge("extend", "doubling", late, "2099-01-01", expect=None)
         assert server.marks(late).json["score"] == 3
         assert [exported(course)[id]["score"] for id in (early, late)] == [3, 3]
-    course.query("UPDATE assignment SET duedate = NULL")
 
 
 def test_the_best_attempt_counts_where_the_course_says_so(course, server, student):

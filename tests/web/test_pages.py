@@ -252,7 +252,7 @@ def test_the_same_words_beside_another_file_are_no_equal_answer(course, server, 
     server.request("POST", server.address("boris"), *servers.multipart(files))
     assert server.marks("boris").json["attempt"] == 2
     question(second, "why")
-    expect(second.locator("#answer")).to_contain_text("changed since it got")
+    expect(second.locator("#answer")).to_contain_text("proof.txt")
     assert "An equal answer" not in second.inner_text("#marking")
     with second.expect_download() as download:
         second.get_by_role("link", name="proof.txt").click()

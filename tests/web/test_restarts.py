@@ -1,6 +1,5 @@
 """A server that is killed, whose course changes under it, or that is told to listen in the open."""
 
-import contextlib
 import http.client
 import io
 import itertools
@@ -20,9 +19,7 @@ import servers
 from courses import answered, cell, find, notebook, text
 from processes import wait_for
 from servers import RIGHT, Server, exported, work
-
-from nbjudge.platforms.attempts import history
-from nbjudge.settings import Course
+from warm import standings
 
 KILLS, STUDENTS = 20, ["ann", "boris", "chen"]
 NO_GRADING = """
@@ -77,12 +74,10 @@ def test_no_kill_loses_an_acknowledged_hand_in_and_a_restart_grades_them(course)
         assert [future.exception() for future in running] == [None] * len(STUDENTS)
     assert sum(cut_short) >= KILLS
 
-    with contextlib.chdir(course.root):
-        layout = Course.here().layout
     with Server(course):
         wait_for(lambda: {row["score"] for row in exported(course).values()} == {3})
     for student, contents in acknowledged.items():
-        folders = history(layout, "doubling", student)
+        folders = [attempt.folder for attempt in standings(course)[student].history]
         kept = [(folder / "tasks.ipynb").read_bytes() for folder in folders]
         assert set(kept) <= sent and len(set(kept)) == len(kept)
         assert [content for content in kept if content in contents] == contents

@@ -2,15 +2,16 @@
 
 from nbconvert.exporters import NotebookExporter
 from nbgrader.apps.api import NbGraderAPI
-from nbgrader.converters import GenerateAssignment, NbGraderException
+from nbgrader.converters import GenerateAssignment
 
 from nbjudge.authoring import release
 from nbjudge.course import version
 from nbjudge.course.convert import convert, converter_for
+from nbjudge.course.takeover import take_over
 from nbjudge.disk import pick
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells
-from nbjudge.gradebook.schema import locked, reading
+from nbjudge.gradebook.database import locked, reading
 from nbjudge.settings import Course
 
 
@@ -18,15 +19,7 @@ class GenerateExporter(NotebookExporter):
     """A config names it so that nbgrader imports this module before it globs the course's path."""
 
 
-def _start(converter: GenerateAssignment) -> None:
-    run = generate if issubclass(converter.exporter_class, GenerateExporter) else _stock_start
-    run(converter)
-
-
-_stock_start, GenerateAssignment.start = GenerateAssignment.start, _start
-
-
-def generate(converter: GenerateAssignment) -> None:
+def _generate_all(converter: GenerateAssignment) -> list[str]:
     """The button proves the assignment as `nbjudge release` does. The command does not."""
     try:
         course = Course(converter.coursedir, converter.config)
@@ -37,8 +30,8 @@ def generate(converter: GenerateAssignment) -> None:
                 for line in _generate(course, name, converter):
                     converter.log.info("%s", line)
     except CannotRun as error:
-        converter.log.error("%s", error)
-        raise NbGraderException(str(error)) from None
+        return [str(error)]
+    return []
 
 
 def _generate(course: Course, name: str, converter: GenerateAssignment) -> list[str]:
@@ -76,3 +69,6 @@ def _generate(course: Course, name: str, converter: GenerateAssignment) -> list[
 def _known(course: Course, name: str) -> bool:
     with reading(course) as connection:
         return cells.assignment_id(connection, name) is not None
+
+
+take_over(GenerateAssignment, GenerateExporter, _generate_all)

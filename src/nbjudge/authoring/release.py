@@ -4,22 +4,21 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.authoring import lint
 from nbjudge.course import preflight, reference, source, version
-from nbjudge.course.assignment import plan_of
+from nbjudge.course.assignment import load_plan, plan_of
+from nbjudge.course.book import owners_of
 from nbjudge.course.convert import converter_for
-from nbjudge.disk import write_atomically
+from nbjudge.course.writing import settle
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells, releases
+from nbjudge.gradebook.database import back_up, reading, transaction
 from nbjudge.gradebook.releases import Version
-from nbjudge.gradebook.schema import NBGRADER, reading, transaction
 from nbjudge.model.assignment import MB, File, Plan, Role
 from nbjudge.notebook import template
 from nbjudge.settings import Course
@@ -110,7 +109,11 @@ def publish(course: Course, name: str, content: Version, confirm: Confirm) -> Pa
             f"{name} was not released, so that the manual marks of {_listed(list(lost))} stay. "
             f"To remove them, run `nbjudge release {name} --yes`."
         )
-    backup = _back_up(course) if lost else None
+    backup = None
+    if lost:  # on record, they come back if their cells do
+        settle(course, load_plan(course, name), owners_of(course, name)[0])
+        with transaction(course) as connection:
+            backup = back_up(connection, course)
     with staged(course, name, content) as folder, transaction(course) as connection:
         cells.register(connection, course, name, notebooks)
         releases.save(connection, name, replace(content, written_at=source.written_at(folder)))
@@ -153,17 +156,3 @@ def _zip(path: Path, top: str, files: list[File]) -> None:
             member.external_attr = 0o100644 << 16
             level = 1 if len(file.content) > MB else None  # a tenth larger, several times faster
             archive.writestr(member, file.content, zipfile.ZIP_DEFLATED, level)
-
-
-def _back_up(course: Course) -> Path:
-    """A copy of an SQLite gradebook; any other kind is dumped as JSON."""
-    path = course.layout.root / f"gradebook.db.{datetime.now():%Y%m%d-%H%M%S}.backup"
-    with transaction(course) as connection:
-        url = connection.engine.url
-        if url.get_backend_name() == "sqlite" and url.database:
-            content = connection.connection.driver_connection.serialize()  # type: ignore[union-attr]
-        else:
-            rows = {name: connection.execute(table.select()) for name, table in NBGRADER.items()}
-            content = msgspec.json.encode({k: [r._asdict() for r in v] for k, v in rows.items()})
-    write_atomically(path, content)
-    return path

@@ -12,6 +12,7 @@ from nbjudge.cli import (
     audit,
     check,
     doctor,
+    excuse,
     export,
     extend,
     feedback,
@@ -46,6 +47,7 @@ for command in (
     start.new,
     audit.audit,
     extend.extend,
+    excuse.excuse,
     forget.forget,
     doctor.doctor,
 ):

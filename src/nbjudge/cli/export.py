@@ -60,7 +60,7 @@ def export(
     from nbjudge.course.assignment import load_plan
     from nbjudge.course.export import Exporter, term
     from nbjudge.disk import write_atomically
-    from nbjudge.gradebook.schema import locked
+    from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
 
     course = Course.here()

@@ -14,7 +14,7 @@ def feedback(
     """Write each student's page in feedback/."""
     from nbjudge.course.feedback import load_marks, reveal_warnings, write_pages
     from nbjudge.gradebook.concerns import needs_a_person
-    from nbjudge.gradebook.schema import locked
+    from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
 
     course = Course.here()

@@ -13,16 +13,14 @@ def forget(
     import difflib
     import unicodedata
 
+    from nbjudge.course import removal
     from nbjudge.errors import CannotRun
-    from nbjudge.gradebook import removal
-    from nbjudge.gradebook.schema import locked
-    from nbjudge.platforms import attempts
+    from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
 
     course = Course.here()
     course.require()
     with locked(course):
-        attempts.recover(course.layout)  # or a download cut short by a kill would bring them back
         known = removal.everyone(course)
         ids = sorted({id if id in known else unicodedata.normalize("NFC", id) for id in students})
         for id in ids:

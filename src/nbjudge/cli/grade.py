@@ -51,10 +51,11 @@ def grade(
     from nbjudge.cli import summary
     from nbjudge.course import collect, modules
     from nbjudge.course.assignment import load_plan, unreleased_edits
+    from nbjudge.course.book import owners_of
     from nbjudge.course.grade import Batch
     from nbjudge.course.version import freeze
     from nbjudge.errors import CannotRun
-    from nbjudge.gradebook.schema import locked
+    from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
 
     course = Course.here()
@@ -67,9 +68,7 @@ def grade(
         said = collect.take_in(course, plan, download, roster, title)
         for line in said.notes:
             typer.echo(plain(line))
-        students = [
-            s for s in layout.students(layout.submitted, assignment) if s not in course.excluded
-        ]
+        owners, students = owners_of(course, assignment)
         if not students and not roster:
             advice = f"Name a folder or zip: nbjudge grade {assignment} PATH"
             raise CannotRun(
@@ -85,7 +84,7 @@ def grade(
             graders = Pool(plan, jobs, early)
         with closing(graders), summary.progress(len(students)) as advance:
             batch = Batch(course, plan, graders, force)
-            marks = batch.run(advance=advance)
+            marks = batch.run(owners, advance)
     concerns = said.concerns + collect.misplaced(layout, assignment)
     if edits := unreleased_edits(course, plan):
         concerns.append(

@@ -33,8 +33,8 @@ def invite(
     from nbjudge.course import collect
     from nbjudge.course.invite import invite_staff, invite_students
     from nbjudge.errors import CannotRun
+    from nbjudge.gradebook.database import locked
     from nbjudge.gradebook.links import Staff
-    from nbjudge.gradebook.schema import locked
     from nbjudge.settings import Course
 
     course = Course.here()

@@ -14,7 +14,7 @@ def release(
 ) -> None:
     """Prove an assignment, then write the student version."""
     from nbjudge.authoring import release as releases
-    from nbjudge.gradebook.schema import locked
+    from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
 
     def confirm(lost: Mapping[str, int]) -> bool:

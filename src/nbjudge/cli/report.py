@@ -21,10 +21,9 @@ def report(
 ) -> None:
     """Write one page about the class, for the grader."""
     import os
-    from functools import partial
     from urllib.parse import quote
 
-    from nbjudge.course.feedback import executed, load_marks
+    from nbjudge.course.feedback import executed_by_student, load_marks
     from nbjudge.disk import write_atomically
     from nbjudge.errors import CannotRun
     from nbjudge.gradebook.concerns import needs_a_person
@@ -43,7 +42,7 @@ def report(
         page = next(filter(Path.is_file, pages), None)
         return quote(Path(os.path.relpath(page, path.parent)).as_posix()) if page else None
 
-    read = partial(executed, course, assignment)
+    read = executed_by_student(course, assignment, standings)
     concerns = needs_a_person(plan.assignment, standings)
     html = class_report.render(plan.assignment, standings, concerns, read, feedback_page)
     write_atomically(path, html.encode(errors="replace"))

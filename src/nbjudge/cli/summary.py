@@ -47,7 +47,7 @@ def show(plan: Plan, batch: Batch, standings: Sequence[Standing], concerns: list
     _print_marks(assignment, titles, handed_in)
     counts = Counter(standing.status for standing in standings)
     states = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    unchanged = sum(s.folder is not None for s in handed_in) - len(batch.graded)
+    unchanged = sum(s.folder is not None and s.student.id not in batch.graded for s in handed_in)
     typer.echo(
         f"{assignment.name}: {states}. "
         f"This run: {len(batch.graded)} new or changed, {unchanged} unchanged."
@@ -63,7 +63,11 @@ def show(plan: Plan, batch: Batch, standings: Sequence[Standing], concerns: list
         concerns = [f"The reference answers miss points: {fault}" for fault in faults] + concerns
 
     print_list("Changed scores", [line for s in handed_in for line in _change(batch, s)])
-    earlier = (s for s in handed_in if s.attempt < s.attempts and s.student.id in batch.before)
+    earlier = (
+        s
+        for s in handed_in
+        if s.place != s.history[-1].place and s.score is not None and s.student.id in batch.before
+    )
     print_list(
         "An earlier attempt counts",
         [f"{s.student.id}: {s.attempt} of {s.attempts}" for s in earlier],

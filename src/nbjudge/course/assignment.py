@@ -7,8 +7,8 @@ from nbgrader.preprocessors import IgnorePattern, LimitOutput
 
 from nbjudge.course import source, version
 from nbjudge.gradebook import releases
+from nbjudge.gradebook.database import reading
 from nbjudge.gradebook.releases import Version
-from nbjudge.gradebook.schema import reading
 from nbjudge.model.assignment import Assignment, File, Notebook, Plan
 from nbjudge.notebook import syntax
 from nbjudge.settings import Course
@@ -51,6 +51,7 @@ def plan_of(course: Course, name: str, content: Version) -> Plan:
         unreleased=content.unreleased,
         hidden=content.hidden,
         imports=_imports(graded, content.solved_files),
+        other_assignments=tuple(other for other in course.assignments() if other != name),
         limits=settings.limits,
         confined=not settings.unconfined,
         network=settings.network,

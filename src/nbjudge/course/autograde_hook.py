@@ -1,6 +1,7 @@
 """Puts `grade` behind `nbgrader autograde` and the formgrader's button."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ from nbgrader.coursedir import CourseDirectory
 
 from nbjudge.course.assignment import load_plan
 from nbjudge.course.grade import Batch
-from nbjudge.course.takeover import take_over
+from nbjudge.course.takeover import for_each_assignment, take_over
 from nbjudge.course.version import freeze
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook.concerns import needs_a_person
-from nbjudge.gradebook.schema import locked
+from nbjudge.gradebook.database import locked
 from nbjudge.settings import Course
 
 LOCK_SECONDS = 120  # `nbgrader autograde --student` is often run several times side by side
@@ -49,7 +50,7 @@ def _autograde(course: Course, assignment: str, students: list[str], converter: 
         raise CannotRun("\n".join([*errors, advice]))
 
 
-take_over(Autograde, AutogradeExporter, _autograde)
+take_over(Autograde, AutogradeExporter, partial(for_each_assignment, _autograde))
 
 
 class GuardedClient(AsyncKernelClient):

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 from nbformat.v4 import new_code_cell, new_notebook
 from nbgrader import preprocessors
-from nbgrader.converters import GenerateAssignment
+from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.nbgraderformat import SchemaTooNewError, SchemaTooOldError
 from traitlets.utils.importstring import import_item
@@ -30,6 +30,10 @@ from nbjudge.notebook.read import python_bytes, python_text
 from nbjudge.notebook.template import NotebookJson
 from nbjudge.settings import QUIET, Course
 
+ADD_EXPORTER = (
+    "Nothing was generated. Add this line to nbgrader_config.py:\n"
+    'c.GenerateAssignment.exporter_class = "nbjudge.authoring.generate_hook.GenerateExporter"'
+)
 CHECKED_LIMITS = ("seconds", "memory_mb", "processes")  # those that hold in a student's own check
 
 
@@ -79,13 +83,11 @@ class Stamp(preprocessors.NbGraderPreprocessor):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        # For a config that does not name GenerateExporter: nbgrader has found the notebooks, and
-        # makes its preprocessors just before it deletes the earlier release.
+        # nbgrader makes its preprocessors just before it deletes the earlier release.
         converter: Any = getattr(self.parent, "parent", None)
         if type(converter) is GenerateAssignment and converter.assignments:
-            from nbjudge.authoring.generate_hook import generate
-
-            converter.convert_notebooks = lambda: generate(converter)
+            converter.log.error("%s", ADD_EXPORTER)
+            raise NbGraderException(ADD_EXPORTER)
 
     def preprocess(self, nb: Any, resources: Any) -> Any:
         about = resources["metadata"]

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sql
 
+from nbjudge.course import removal
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import removal, students
+from nbjudge.gradebook import students
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.teams import load_memberships, save_memberships, team_ids
 from nbjudge.model.marks import Student
 from nbjudge.platforms import teams
 from nbjudge.platforms.identity import CANVAS, LIST, MOODLE, Accounts, Claim, KnownNames, Matcher
@@ -47,7 +50,7 @@ class Enrolment:
         if not roster:
             return {}
         connection, known = self._connection, self._students()
-        people = students.listed(connection) | students.team_ids(connection)
+        people = students.listed(connection) | team_ids(connection)
         unlisted = {id: known[id] for id in self._handed_in - people}
         accounts = self._accounts()
         memberships = {listing.claim: listing.membership for listing in roster}
@@ -59,7 +62,7 @@ class Enrolment:
         students.save_students(connection, self._name, ids, create=True, overwrite=True)
         filed = {id: accounts.get(c.account, id) for c, id in ids.items() if c.platform == MOODLE}
         self._refile([(old, new) for new, old in filed.items() if old != new])
-        students.save_memberships(connection, self._name, {ids[c]: memberships[c] for c in ids})
+        save_memberships(connection, self._name, {ids[c]: memberships[c] for c in ids})
         return {ids[listing.claim]: listing for listing in roster}
 
     def add_parcels(
@@ -69,7 +72,7 @@ class Enrolment:
         connection, known = self._connection, self._students()
         accounts = self._accounts()
         claims = {c.account: c for parcel in parcels for c in (parcel.claim, *parcel.partners)}
-        groups = [*students.load_memberships(connection, self._name).values()]
+        groups = [*load_memberships(connection, self._name).values()]
         groups += [listing.membership for listing in roster if listing.membership]
         found = teams.in_download(claims.values(), groups, known, accounts, names, self._handed_in)
         if misfiled := {accounts.get(claim.account, "") for claim in found} & self._handed_in:
@@ -91,15 +94,15 @@ class Enrolment:
             authors = [ids[claims[claim.account]] for claim in (parcel.claim, *parcel.partners)]
             own[authors[0]].append(parcel)
             if parcel.partners:
-                together |= dict.fromkeys(authors, Membership(parcel.name, Heading.TEAM))
-        students.save_memberships(connection, self._name, together)
+                together |= dict.fromkeys(authors, Membership(parcel.name, Heading.PARTNERS))
+        save_memberships(connection, self._name, together)
         return own
 
     def check(self, parcels: Mapping[str, list[Parcel]], on_roster: Mapping[str, Listing]) -> None:
         """Ask about the download's students whom no roster vouches for."""
         connection, concerns = self._connection, self._said.concerns
         listed = students.listed(connection)
-        unlisted = parcels.keys() - listed - students.team_ids(connection)
+        unlisted = parcels.keys() - listed - team_ids(connection)
         accounts = self._accounts()
         if on_roster or any(platform == LIST for platform, _ in accounts):
             if strangers := unlisted if on_roster else unlisted & self._new:
@@ -171,6 +174,15 @@ class Enrolment:
             removal.drop_if_unused(connection, layout, old, new)
         if moves:
             self._handed_in = set(layout.students(layout.submitted, self._name))
+
+
+def find_students(course: Course, named: Sequence[str]) -> list[str]:
+    """The ids of students who are named by their ids or their addresses."""
+    with reading(course) as connection:
+        ids = list(dict.fromkeys(students.find_id(connection, each) for each in named))
+    if excluded := sorted(course.excluded.intersection(ids)):
+        raise CannotRun(f"{excluded[0]!r} is left out by c.CourseDirectory.student_id_exclude.")
+    return ids
 
 
 def check_canvas_names(

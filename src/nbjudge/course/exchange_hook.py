@@ -7,7 +7,7 @@ from nbgrader.exchange.default import ExchangeReleaseFeedback
 
 from nbjudge.course.feedback import Pages, load_marks
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.schema import locked
+from nbjudge.gradebook.database import locked
 from nbjudge.model.marks import Standing
 from nbjudge.settings import Course
 
@@ -33,7 +33,7 @@ class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
         def is_as(pages: Pages, standing: Standing) -> bool:
             folder = layout.folder(layout.feedback, name, standing.student.id)
             found = {path.stem: path.read_bytes() for path in folder.glob("*.html")}
-            now = pages.render(standing, standing.folder)
+            now = pages.render(standing)
             return all(now.get(n, "").encode(errors="replace") == page for n, page in found.items())
 
         for standing in standings:

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Callable, Mapping
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +11,20 @@ import sqlalchemy as sql
 from msgspec import Struct
 
 from nbjudge.course.assignment import load_plan
+from nbjudge.course.book import for_members, read
 from nbjudge.course.enrolment import check_canvas_names
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import students
+from nbjudge.gradebook import calendar, students
 from nbjudge.gradebook.concerns import needs_a_person
-from nbjudge.gradebook.marks import load_standings
-from nbjudge.gradebook.schema import ASSIGNMENT, reading
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.schema import ASSIGNMENT
+from nbjudge.gradebook.teams import (
+    is_for_teams,
+    load_arrivals,
+    load_memberships,
+    load_teams,
+    load_works,
+)
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Student
 from nbjudge.platforms import canvas, moodle, rosters, teams
@@ -38,27 +47,30 @@ class Exporter:
         self._course, self._plan, self._name = course, plan, plan.assignment.name
         if not plan.assignment.notebooks:
             raise CannotRun(f"{self._name} has no graded cell, so there are no marks to export.")
-        self._standings = load_standings(course, plan)
+        self.book = book = read(course, plan)
+        self._standings = [book.standing(owner) for owner in book.owners]
         self.said = Remarks()
         self.concerns = needs_a_person(plan.assignment, self._standings)
         with reading(course) as connection:
             self._students = students.load_students(connection)
             self._accounts = dict(students.load_accounts(connection, self._name))
-            self._memberships = students.load_memberships(connection, self._name)
-            self._works = students.load_works(connection, self._name)
-            self._arrivals = students.load_arrivals(connection, self._name)
-            self._teams = students.load_teams(connection)
+            self._memberships = load_memberships(connection, self._name)
+            with_work = (each.student.id for each in self._standings if each.history)
+            self._works = dict.fromkeys(with_work, "") | load_works(connection, self._name)
+            self._arrivals = load_arrivals(connection, self._name)
+            self._teams = load_teams(connection)
+            self._for_teams = is_for_teams(connection, course, self._name)
             self._listed = students.listed(connection)
 
     def _holders(self) -> dict[str, str]:
-        sharing = teams.share(self._memberships, self._teams, self._works)
-        teams.report(sharing, self._works.keys() & self._teams.values(), self.said)
+        sharing = teams.share(self._memberships, self._teams, self._works, self._for_teams)
+        teams.report(sharing, self._works.keys() & self._teams.values(), self._name, self.said)
         return sharing.holders
 
     def column(self) -> exports.Column:
         holders = self._holders()
-        people = students.for_members(self._course, self._name, self._standings)
-        return exports.Column(self._plan.assignment, people, holders)
+        people = for_members(self.book, self._standings)
+        return exports.Column(self._plan.assignment, people, holders, self.book.settings.weight)
 
     def table(self, suffix: str, semicolon: bool) -> Written:
         column = self.column()
@@ -176,6 +188,7 @@ def term(course: Course, suffix: str, semicolon: bool) -> tuple[Written, Remarks
     layout, said, columns = course.layout, Remarks(), []
     with reading(course) as connection:
         due = dict(connection.execute(sql.select(ASSIGNMENT.c.name, ASSIGNMENT.c.duedate)).all())
+    due = {name: calendar.from_settings(course, name, date).due for name, date in due.items()}
     for name in sorted(course.assignments(), key=lambda name: (not due.get(name), due.get(name))):
         if name not in due and not layout.students(layout.submitted, name):
             continue
@@ -186,7 +199,13 @@ def term(course: Course, suffix: str, semicolon: bool) -> tuple[Written, Remarks
             said.concerns += [f"{name}: {line}" for line in exporter.said.concerns]
             if waiting := {id for concern in exporter.concerns for id in concern.students}:
                 said.concerns.append(f"{name}: {some(waiting)}. See why: nbjudge report {name}")
-    rows = exports.term(columns)
+    rows = exports.term(columns, calendar.now().replace(tzinfo=UTC))
+    if (
+        0
+        < len(unweighted := [c.assignment.name for c in columns if c.weight is None])
+        < len(columns)
+    ):
+        said.notes.append(f"These have no weight, and are not in the total: {some(unweighted)}.")
     if len(rows) < 2:
         raise CannotRun("There are no marks yet. Run `nbjudge grade ASSIGNMENT PATH`.")
     holds = f"{_students(len(rows) - 1)} in {', '.join(c.assignment.name for c in columns)}"

@@ -10,14 +10,13 @@ from nbgrader.api import Gradebook
 from nbgrader.plugins import ExportPlugin
 
 from nbjudge.course import assignment
+from nbjudge.course.book import for_members, read
 from nbjudge.disk import write_atomically
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.deadlines import Deadlines
-from nbjudge.gradebook.marks import load_standings
-from nbjudge.gradebook.schema import ASSIGNMENT, STUDENT, reading
-from nbjudge.gradebook.students import for_members
-from nbjudge.gradebook.totals import DIGITS
-from nbjudge.reports.exports import as_text, write_csv
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.schema import ASSIGNMENT, STUDENT
+from nbjudge.gradebook.standing import DIGITS
+from nbjudge.reports.exports import as_text, status_of, write_csv
 from nbjudge.settings import Course
 
 COLUMNS = (
@@ -58,10 +57,11 @@ class Export(ExportPlugin):  # type: ignore[misc]
             self.log.warning("%s is left out: it is in neither source/ nor release/", name)
             return
         plan = assignment.load_plan(course, name)
-        found = for_members(course, name, load_standings(course, plan))
+        book = read(course, plan)
+        found = for_members(book, [book.standing(owner) for owner in book.owners])
+        due = book.calendar.due
         with reading(course) as connection:
             students = {row.id: row for row in connection.execute(STUDENT.select())}
-            due = Deadlines(connection, course, name).due
         wanted = set(map(str, self.student))
         for standing in found:
             id, row = standing.student.id, students.get(standing.student.id)
@@ -77,7 +77,7 @@ class Export(ExportPlugin):  # type: ignore[misc]
             yield [
                 *(as_text(str(value or "")) for value in (name, due, time, id, *person)),
                 *map(_points, (*marks, maximum)),
-                standing.status.value,
+                status_of(standing),
                 _points(standing.bonus),
             ]
 

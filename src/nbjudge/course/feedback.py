@@ -1,26 +1,27 @@
 """Writes the feedback pages, beside the files that nbgrader's exchange needs to deliver them."""
 
 import stat
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Sequence
+from datetime import UTC, timedelta
 from pathlib import Path
 
 from markupsafe import Markup
 
 from nbjudge.course.assignment import load_plan
+from nbjudge.course.book import load_standings
 from nbjudge.course.forks import map_on_cores
 from nbjudge.disk import write_atomically
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.marks import load_standings
+from nbjudge.gradebook import calendar, run_files
+from nbjudge.intake.folders import small_file
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Standing, Status
+from nbjudge.model.results import Graded
 from nbjudge.reports import transcript
 from nbjudge.reports.feedback import Page
 from nbjudge.settings import Course
 from nbjudge.submission.files import EXCHANGE_FILES, collect
 from nbjudge.submission.recognise import prepare
-
-LONGEST_EXCHANGE_FILE = 1024  # bytes: a time or a hash
 
 
 def load_marks(
@@ -51,8 +52,8 @@ def reveal_warnings(course: Course, plan: Plan, standings: Sequence[Standing]) -
     grace = _grace(course, plan)
     working = [standing for standing in standings if _has_time(standing, grace)]
     warnings = [
-        f"{s.student.id}: their extension runs until {s.due:%Y-%m-%d %H:%M %Z}, so the hidden "
-        "tests are held back from them. The other students' pages reveal the tests."
+        f"{s.student.id}: their extension runs until {s.due or s.closes:%Y-%m-%d %H:%M %Z}, so "
+        "the hidden tests are held back from them. The other students' pages reveal the tests."
         for s in working
         if s.extended
     ]
@@ -66,16 +67,32 @@ def _grace(course: Course, plan: Plan) -> timedelta:
 
 
 def _has_time(standing: Standing, grace: timedelta) -> bool:
-    return standing.due is not None and datetime.now(UTC) - grace < standing.due
+    end = standing.due or standing.closes
+    return end is not None and calendar.now().replace(tzinfo=UTC) - grace < end
 
 
-def executed(course: Course, assignment: str, student: str, notebook: str) -> bytes:
-    """Empty if there is no such notebook."""
-    folder = course.layout.folder(course.layout.autograded, assignment, student)
+def run_of(course: Course, assignment: str, owner: str, place: int) -> Graded | None:
+    return run_files.load(run_files.path_of(course.layout, assignment, owner, place))
+
+
+def executed(course: Course, assignment: str, owner: str, place: int, notebook: str) -> bytes:
+    """One attempt's notebook as it was run. Empty if there is none."""
+    if graded := run_of(course, assignment, owner, place):
+        return graded.executed.get(notebook, b"")
+    # nbgrader and earlier formats kept only the notebook of the attempt that counted.
+    folder = course.layout.folder(course.layout.autograded, assignment, owner)
     try:
         return (folder / f"{notebook}.ipynb").read_bytes()
     except FileNotFoundError:
         return b""
+
+
+def executed_by_student(
+    course: Course, assignment: str, standings: Sequence[Standing]
+) -> Callable[[str, str], bytes]:
+    """Reads a notebook of the attempt that counts, given the owner's id and its name."""
+    places = {standing.student.id: standing.place for standing in standings}
+    return lambda owner, notebook: executed(course, assignment, owner, places[owner], notebook)
 
 
 class Pages:
@@ -96,36 +113,46 @@ class Pages:
         self._mode = int(str(course.config.GenerateFeedback.get("permissions", usual)), 8)
 
     def render(
-        self, standing: Standing, folder: Path | None, top: Markup | None = None
+        self, standing: Standing, owner: str = "", top: Markup | None = None
     ) -> dict[str, str]:
-        """By notebook name, for the attempt whose files lie in `folder`. `top` opens each page."""
+        """By notebook name. `owner` is their team's id, if they have one. `top` opens each page."""
+        owner = owner or standing.student.id
         course, plan = self._course, self._plan
         extension_runs = standing.extended and _has_time(standing, self._grace)
         reveal = self._reveal and not extension_runs
         handed_in, modules = {}, []
-        if folder and standing.score is not None:
-            submission = prepare(collect(folder, plan, course.layout.ignore), plan)
-            handed_in = transcript.handed_in(submission, plan)
+        if graded := self._handed_in(standing, owner):
+            handed_in = transcript.handed_in(graded, plan)
             paths = {module.path for module in plan.modules}
-            modules = [file for file in submission.job.files if file.path in paths]
+            modules = [file for file in graded.files if file.path in paths]
         graded_by_us = {result.name for result in standing.result.notebooks}
         pages = {}
         for notebook in plan.assignment.notebooks:
             name, ran = notebook.name, []
             if reveal or not (handed_in and name in graded_by_us):
-                content = executed(course, self._name, standing.student.id, name)
+                content = executed(course, self._name, owner, standing.place, name)
                 ran = transcript.executed(notebook, content)
             pages[name] = self._pages[name, reveal].render(
                 standing, handed_in.get(name, ()), ran, top, modules
             )
         return pages
 
+    def _handed_in(self, standing: Standing, owner: str) -> Graded | None:
+        course, plan = self._course, self._plan
+        if not standing.folder or standing.score is None:
+            return None
+        if graded := run_of(course, self._name, owner, standing.place):
+            return graded
+        # The work has not been graded by this version of nbjudge yet.
+        submission = prepare(collect(standing.folder, plan, course.layout.ignore), plan)
+        return Graded(standing.result, files=submission.job.files, handed_in=submission.as_json())
+
     def write(self, standing: Standing) -> list[Path]:
         layout, student = self._course.layout, standing.student.id
         folder = layout.folder(layout.feedback, self._name, student)
         pages, files = {}, {}
         if standing.status is not Status.NOT_SUBMITTED:
-            rendered = self.render(standing, standing.folder).items()
+            rendered = self.render(standing).items()
             pages = {f"{name}.html": html.encode(errors="replace") for name, html in rendered}
             files = pages | _exchange_files(layout.folder(layout.submitted, self._name, student))
         # `release_feedback` sends every page that it finds, however old.
@@ -147,11 +174,4 @@ def _holds(path: Path, content: bytes, mode: int) -> bool:
 
 
 def _exchange_files(folder: Path) -> dict[str, bytes]:
-    """A link could lead to the solutions, or to a classmate's secret."""
-    if folder.is_symlink() or folder.parent.is_symlink():
-        return {}
-    return {
-        path.name: path.read_bytes()
-        for path in (folder / name for name in EXCHANGE_FILES)
-        if not path.is_symlink() and path.is_file() and path.stat().st_size <= LONGEST_EXCHANGE_FILE
-    }
+    return {name: content for name in EXCHANGE_FILES if (content := small_file(folder, name))}

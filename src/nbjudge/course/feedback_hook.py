@@ -1,14 +1,15 @@
 """Puts our pages behind `nbgrader generate_feedback` and the formgrader's button."""
 
+from functools import partial
 from typing import Any
 
 from nbconvert.exporters import Exporter
 from nbgrader.converters import GenerateFeedback
 
 from nbjudge.course.feedback import Pages, load_marks
-from nbjudge.course.takeover import take_over
+from nbjudge.course.takeover import for_each_assignment, take_over
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.schema import locked
+from nbjudge.gradebook.database import locked
 from nbjudge.settings import Course
 
 LOCK_SECONDS = 120  # a grading run may be changing the marks
@@ -36,4 +37,4 @@ def _generate(course: Course, assignment: str, students: list[str], converter: A
         )
 
 
-take_over(GenerateFeedback, FeedbackExporter, _generate)
+take_over(GenerateFeedback, FeedbackExporter, partial(for_each_assignment, _generate))

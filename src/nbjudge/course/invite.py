@@ -9,8 +9,9 @@ from msgspec import Struct
 from nbjudge.disk import write_atomically
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import links
-from nbjudge.gradebook.schema import transaction
-from nbjudge.gradebook.students import load_students, team_ids
+from nbjudge.gradebook.database import transaction
+from nbjudge.gradebook.students import load_students
+from nbjudge.gradebook.teams import team_ids
 from nbjudge.reports.exports import Value, to_csv
 from nbjudge.settings import Course
 

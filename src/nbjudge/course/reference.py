@@ -20,8 +20,8 @@ from nbjudge.engine.orders import SURVEYS
 from nbjudge.engine.pool import Graders, Pool
 from nbjudge.engine.versions import code_digest
 from nbjudge.errors import CannotConfine, CannotRun
+from nbjudge.gradebook.database import transaction
 from nbjudge.gradebook.fingerprints import file_digests
-from nbjudge.gradebook.schema import transaction
 from nbjudge.gradebook.surveys import load_surveys, save_surveys
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.results import Outcome, Result, Verdict

@@ -17,14 +17,15 @@ from nbjudge.settings import Course
 Run = Callable[[Course, str, list[str], Any], None]  # an assignment, its students, the converter
 
 
-def take_over(converter_class: Any, exporter_class: type, run: Run) -> None:
-    """A converter with another exporter, as in another course, stays as nbgrader made it."""
+def take_over(converter_class: Any, exporter_class: type, run: Callable[[Any], list[str]]) -> None:
+    """`run` is given the converter, and returns what went wrong. A converter with another exporter,
+    as in another course, stays as nbgrader made it."""
     stock = converter_class.start
 
     def start(converter: Any) -> None:
         if not issubclass(converter.exporter_class, exporter_class):
             stock(converter)
-        elif errors := _run_all(converter, run):
+        elif errors := run(converter):
             for error in errors:
                 converter.log.error("%s", error)
             raise NbGraderException(" ".join(errors))
@@ -32,8 +33,8 @@ def take_over(converter_class: Any, exporter_class: type, run: Run) -> None:
     converter_class.start = start
 
 
-def _run_all(converter: Any, run: Run) -> list[str]:
-    """Returns what went wrong. One assignment's error does not stop the next."""
+def for_each_assignment(run: Run, converter: Any) -> list[str]:
+    """With the students whom the options pick. One assignment's error does not stop the next."""
     coursedir, errors = converter.coursedir, []
     try:
         course = Course(coursedir, converter.config)

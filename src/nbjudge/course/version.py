@@ -11,8 +11,8 @@ from nbjudge.course import modules, source
 from nbjudge.course.convert import convert, stub
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells, releases
+from nbjudge.gradebook.database import reading, transaction
 from nbjudge.gradebook.releases import Converted, Version
-from nbjudge.gradebook.schema import reading, transaction
 from nbjudge.model.assignment import Role
 from nbjudge.notebook import file_names, template
 from nbjudge.notebook.read import text_of

@@ -83,7 +83,8 @@ class Grader:
             return graded
         absent = (nb for nb in self._plan.assignment.notebooks if nb.name not in graded.executed)
         notebooks = (*graded.result.notebooks, *map(_missing, absent))
-        return Graded(Result(notebooks, job.notes), graded.executed, job.job.files)
+        result = Result(notebooks, job.notes, None, job.content(), job.is_untouched(self._plan))
+        return Graded(result, graded.executed, job.job.files, job.as_json())
 
     def _grade(self, job: Job, is_flagged: bool, is_trusted: bool) -> Graded:
         self.surveys = self.surveys or self.learn()

@@ -20,7 +20,7 @@ def needs_a_person(assignment: Assignment, standings: Sequence[Standing]) -> lis
     """Of two flags the rarer comes first, as it is the easier to miss."""
     titles = Titles(assignment)
     groups: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
-    for standing in standings:
+    for standing in (each for each in standings if not each.excused):
         for ranked in _ranked(standing, titles):
             groups[ranked][standing.student.id] = None
 
@@ -39,7 +39,7 @@ def _ranked(standing: Standing, titles: "Titles") -> Iterator[tuple[int, str]]:
         return
     if standing.penalty_unknown:
         yield LATE, str(PENALTY_UNKNOWN)
-    for mark in standing.marks:
+    for mark in standing.desk.marks:
         if mark.needs_manual:
             yield TO_BE_MARKED, str(note(TO_MARK, cells=titles.cell(mark.notebook, mark.cell)))
 
@@ -68,7 +68,7 @@ class Titles:
         """In English. `standing` tells which notebook the note is about."""
         if not item.values:
             return str(item)
-        holders = (nb.name for nb in standing.result.notebooks if item in nb.notes)
+        holders = (nb.name for nb in standing.desk.result.notebooks if item in nb.notes)
         name = next(holders, self._notebooks[0].name)
         return replace(self._outlines[name], language="en").say(item)
 

@@ -1,6 +1,6 @@
-"""What a result is the result of: the student's work, the instructor's tests, and our engine.
+"""What a run was made with: the instructor's tests, and our engine.
 
-Other work or tests make a mark out of date. Another engine only has it graded again.
+Other tests make a mark out of date. Another engine only has the work graded again.
 """
 
 import hashlib
@@ -8,18 +8,8 @@ from functools import lru_cache
 
 import msgspec
 
-from nbjudge.engine.versions import code_digest
+from nbjudge.engine.versions import ENGINE_VERSION
 from nbjudge.model.assignment import File, Plan
-from nbjudge.model.work import Contents
-
-
-def of_work(contents: Contents) -> str:
-    left_out = [item.values.get("file", "") for item in contents.notes]
-    digest = hashlib.sha256(repr(left_out).encode())
-    for file in contents.files:
-        digest.update(f"\0{file.path}\0{len(file.content)}\0".encode())
-        digest.update(file.content)
-    return digest.hexdigest()[:32]
 
 
 def of_tests(plan: Plan) -> str:
@@ -41,12 +31,12 @@ def settings(plan: Plan) -> tuple[object, ...]:
 
 
 def of_engine(plan: Plan) -> str:
-    """Of our own code, and of the parts of the plan that tell it how to run the tests."""
+    """Of the engine's version, and of the parts of the plan that tell it how to run the tests."""
     notebooks = [
         (notebook.isolated, [(cell.defines, cell.reference) for cell in notebook.cells])
         for notebook in plan.assignment.notebooks
     ]
-    return _digest(code_digest(), notebooks, plan.hidden, plan.pictures, *plan.modules)
+    return _digest(ENGINE_VERSION, notebooks, plan.hidden, plan.pictures, *plan.modules)
 
 
 @lru_cache(maxsize=8)  # the server asks with each request, and data files can be large

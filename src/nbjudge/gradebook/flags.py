@@ -1,75 +1,56 @@
-"""nbgrader has one flag a notebook. It stands both for our reasons to look and for a grader's own.
+"""A notebook has one flag. It stands both for our reasons to look and for a grader's own.
 
-A flag that is up while we have no open reason is a grader's, and stays. One that is down while we
-have a reason has been cleared, and returns only for other work or for a new reason.
+A reason that a grader has cleared returns only for other work. A grader's own flag stays until a
+grader clears it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbjudge.gradebook.scorecards import NotebookRow, Scorecard
-from nbjudge.model.assignment import Assignment
+from nbjudge.model.marks import Standing
 from nbjudge.model.notes import Note, note
+from nbjudge.model.records import Records, Review
 
 BY_GRADER = note("A grader has flagged this work.", flag=True)
 
 
-def raised(card: Scorecard, assignment: Assignment) -> tuple[Note, ...]:
-    """Why the work is flagged now. The cause of "not graded" is told elsewhere."""
-    found: list[Note] = []
-    for notebook in assignment.notebooks:
-        row = card.notebooks.get(notebook.name)
-        if row and row.flagged:
-            reasons = _open_reasons(card, notebook.name, card.history.cleared)
-            if not reasons or notebook.name in card.history.flagged:
-                reasons.append(BY_GRADER)
-            found += [reason for reason in reasons if reason not in found]
-    problem = card.stored.result.problem if card.stored else None
-    return tuple(reason for reason in found if reason != problem)
+def with_reasons(found: Standing, records: Records, more: Sequence[Note]) -> Standing:
+    """With the flags that are up: for the result's notes, for `more`, and the graders' own."""
+    run = None if found.waiting else records.runs.get(found.place)
+    result = run.result if run else None
+    reviews = [each for each in records.decisions if isinstance(each, Review)]
+    has_notes = result and (result.notes or any(each.notes for each in result.notebooks))
+    if not (has_notes or reviews or more or (result and result.problem)):
+        return found
+    same_work = {attempt.place for attempt in records.attempts if attempt.work == found.work}
+    names = [*(mark.notebook for mark in found.marks), *(review.notebook for review in reviews)]
+    raised: dict[str, tuple[Note, ...]] = {}
+    for name in dict.fromkeys(names):
+        reasons = [*more]
+        if result:
+            own = (item for each in result.notebooks if each.name == name for item in each.notes)
+            reasons += [item for item in (*result.notes, *own) if item.flag]
+            reasons += [result.problem] if result.problem else []
+        reviewed = [review for review in reviews if review.notebook == name]
+        for review in (review for review in reviewed if review.place in same_work):
+            # Another version of nbjudge may put the same reasons in other words.
+            is_reworded = (
+                run and review.engine != run.engine and len(reasons) <= len(review.cleared)
+            )
+            reasons = [] if is_reworded else [r for r in reasons if r.text not in review.cleared]
+        if reasons := reasons + [BY_GRADER] * (bool(reviewed) and reviewed[-1].raised):
+            raised[name] = tuple(reasons)
+    listed: list[Note] = []
+    for reason in (reason for reasons in raised.values() for reason in reasons):
+        if reason not in listed and not (result and reason == result.problem):
+            listed.append(reason)
 
+    def reviewed_notes(notes: tuple[Note, ...]) -> tuple[Note, ...]:
+        """What a grader has dealt with is only a remark now."""
+        return tuple(item if item in listed else replace(item, flag=False) for item in notes)
 
-def carry(old: Scorecard, card: Scorecard, assignment: Assignment) -> Scorecard:
-    """`card` with the flags that follow from its result, and from what a grader did to `old`."""
-    notebooks, cleared = dict(card.notebooks), dict(card.history.cleared)
-    by_grader = []
-    for name in (notebook.name for notebook in assignment.notebooks):
-        row = notebooks.get(name, NotebookRow())
-        was_ours = _open_reasons(old, name, old.history.cleared)
-        if old.stored and name in old.notebooks and not row.flagged:
-            looked_at = {_key(name, item) for item in was_ours + _reworded(old, card, name)}
-            if looked_at:
-                cleared[old.stored.work] = sorted(looked_at.union(cleared.get(old.stored.work, ())))
-        if row.flagged and (not was_ours or name in old.history.flagged):
-            by_grader.append(name)
-        is_up = name in by_grader or bool(_open_reasons(card, name, cleared))
-        notebooks[name] = replace(row, flagged=is_up)
-    history = replace(card.history, cleared=cleared, flagged=by_grader)
-    return replace(card, notebooks=notebooks, history=history)
-
-
-def _reasons(card: Scorecard, notebook: str) -> list[Note]:
-    if not card.stored:
-        return []
-    result = card.stored.result
-    own = (item for nb in result.notebooks if nb.name == notebook for item in nb.notes)
-    reasons = [item for item in (*result.notes, *own) if item.flag]
-    return reasons + [item for item in (result.problem, card.history.passed_over) if item]
-
-
-def _open_reasons(card: Scorecard, notebook: str, cleared: Mapping[str, list[str]]) -> list[Note]:
-    looked_at = cleared.get(card.stored.work, []) if card.stored else []
-    return [item for item in _reasons(card, notebook) if _key(notebook, item) not in looked_at]
-
-
-def _reworded(old: Scorecard, card: Scorecard, notebook: str) -> list[Note]:
-    """Another version of nbjudge may put the same reasons in other words."""
-    if not (old.stored and card.stored):
-        return []
-    upgrade = old.stored.work == card.stored.work and old.stored.engine != card.stored.engine
-    now = _reasons(card, notebook) if upgrade else []
-    return now if len(now) <= len(_reasons(old, notebook)) else []
-
-
-def _key(notebook: str, reason: Note) -> str:
-    return f"{notebook}: {reason.text}"
+    shown = found.result
+    notebooks = tuple(replace(nb, notes=reviewed_notes(nb.notes)) for nb in shown.notebooks)
+    shown = replace(shown, notebooks=notebooks, notes=reviewed_notes(shown.notes))
+    return replace(found, flags=tuple(listed), raised=raised, result=shown)

@@ -8,22 +8,9 @@ from collections.abc import Iterable
 import sqlalchemy as sql
 from msgspec import Struct
 
-from nbjudge.gradebook.schema import OURS, put
+from nbjudge.gradebook.schema import LINK, STAFF, put
 
 SECRET = re.compile(r"(?<=/)[0-9a-f]{32}\b")  # as it stands in a link
-LINK = sql.Table(
-    "nbjudge_link",
-    OURS,
-    sql.Column("student", sql.String(128), primary_key=True),
-    sql.Column("hash", sql.String(64), nullable=False, unique=True),
-)
-STAFF = sql.Table(
-    "nbjudge_staff",
-    OURS,
-    sql.Column("name", sql.String(128), primary_key=True),
-    sql.Column("hash", sql.String(64), nullable=False, unique=True),
-    sql.Column("instructor", sql.Boolean, nullable=False),
-)
 
 
 class Staff(Struct, frozen=True):

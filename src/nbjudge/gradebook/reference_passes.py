@@ -2,30 +2,26 @@
 
 import sqlalchemy as sql
 
-from nbjudge.gradebook.marks import Book
-from nbjudge.gradebook.schema import OURS
-
-PASS = sql.Table(
-    "nbjudge_reference_pass",
-    OURS,
-    sql.Column("assignment", sql.String(128), primary_key=True),
-    sql.Column("fingerprint", sql.String(64), nullable=False),  # of the tests and the engine
-    sql.Column("unprotected", sql.JSON, nullable=False),  # a line for each such test
-)
+from nbjudge.gradebook import fingerprints
+from nbjudge.gradebook.schema import PASS
+from nbjudge.model.assignment import Plan
 
 
-def load(connection: sql.Connection, book: Book) -> list[str] | None:
+def load(connection: sql.Connection, plan: Plan) -> list[str] | None:
     """The unprotected tests. None if no pass is on record for the tests as they are."""
-    lines = connection.scalar(sql.select(PASS.c.unprotected).filter_by(**_key(book)))
+    lines = connection.scalar(sql.select(PASS.c.unprotected).filter_by(**_key(plan)))
     return None if lines is None else list(lines)
 
 
-def save(connection: sql.Connection, book: Book, unprotected: list[str] | None) -> None:
+def save(connection: sql.Connection, plan: Plan, unprotected: list[str] | None) -> None:
     """None means that the reference has missed points."""
-    connection.execute(PASS.delete().filter_by(assignment=book.assignment.name))
+    connection.execute(PASS.delete().filter_by(assignment=plan.assignment.name))
     if unprotected is not None:
-        connection.execute(PASS.insert().values(**_key(book), unprotected=unprotected))
+        connection.execute(PASS.insert().values(**_key(plan), unprotected=unprotected))
 
 
-def _key(book: Book) -> dict[str, str]:
-    return {"assignment": book.assignment.name, "fingerprint": book.tests + book.engine}
+def _key(plan: Plan) -> dict[str, str]:
+    return {
+        "assignment": plan.assignment.name,
+        "fingerprint": fingerprints.of_tests(plan) + fingerprints.of_engine(plan),
+    }

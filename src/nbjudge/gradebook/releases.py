@@ -10,28 +10,11 @@ import sqlalchemy as sql
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nbjudge.gradebook.schema import OURS, insert, put
+from nbjudge.gradebook.schema import CONTENT, RELEASE, insert, put
 from nbjudge.model.assignment import MB, File, Notebook
 from nbjudge.notebook import template
 
 PART = 8 * MB  # databases limit the size of one value
-LONG_BLOB = sql.LargeBinary(2**32 - 1)  # without a length, MySQL's holds 64 KB
-
-RELEASE = sql.Table(
-    "nbjudge_release",
-    OURS,
-    sql.Column("assignment", sql.String(128), primary_key=True),
-    sql.Column("digest", sql.String(64), nullable=False),  # of the next two
-    sql.Column("version", LONG_BLOB, nullable=False),  # a Version without its files, as JSON
-    sql.Column("files", LONG_BLOB, nullable=False),  # a list of _Entry, as JSON
-)
-CONTENT = sql.Table(  # each file once, however many assignments and releases have it
-    "nbjudge_file",
-    OURS,
-    sql.Column("digest", sql.String(64), primary_key=True),
-    sql.Column("part", sql.Integer, primary_key=True),
-    sql.Column("content", LONG_BLOB, nullable=False),
-)
 MOST_PARAMETERS = 500  # in one statement
 
 

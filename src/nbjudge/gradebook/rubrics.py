@@ -1,47 +1,21 @@
-"""Each question's rubric, and which of its items each answer was given."""
+"""Each question's rubric."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import msgspec
 import sqlalchemy as sql
 from msgspec import Struct
 
-from nbjudge.gradebook.schema import OURS, per_student, put
+from nbjudge.gradebook.schema import RUBRIC, put
+from nbjudge.model.records import Marking
 
 Key = tuple[str, str, str]  # of a question: its assignment, notebook and cell
-
-
-def _question() -> list["sql.Column[str]"]:
-    return [sql.Column(name, sql.String(128), primary_key=True) for name in ("notebook", "cell")]
-
-
-RUBRIC = sql.Table(
-    "nbjudge_rubric",
-    OURS,
-    sql.Column("assignment", sql.String(128), primary_key=True),
-    *_question(),
-    sql.Column("rubric", sql.Text, nullable=False),  # Rubric as JSON
-)
-MARKING = per_student(
-    "nbjudge_marking",
-    *_question(),
-    sql.Column("marking", sql.Text, nullable=False),  # Marking as JSON
-)
 
 
 class Item(Struct, frozen=True):
     id: int
     text: str
     points: float
-
-
-class Marking(Struct, frozen=True):
-    """How a grader arrived at one answer's manual mark and comment."""
-
-    items: tuple[int, ...] = ()
-    adjustment: float = 0  # what they gave beyond the items; with no items, the whole mark
-    remark: str = ""
-    grader: str = ""
 
 
 class Rubric(Struct, frozen=True):
@@ -76,18 +50,3 @@ def load_rubric(connection: sql.Connection, key: Key) -> Rubric:
 
 def save_rubric(connection: sql.Connection, key: Key, rubric: Rubric) -> None:
     put(connection, RUBRIC, [_where(key) | {"rubric": msgspec.json.encode(rubric).decode()}])
-
-
-def load_markings(connection: sql.Connection, key: Key) -> dict[str, Marking]:
-    """By student. One whose mark has since been changed elsewhere no longer adds up to it."""
-    query = sql.select(MARKING.c.student, MARKING.c.marking).filter_by(**_where(key))
-    decoder = msgspec.json.Decoder(Marking)
-    return {student: decoder.decode(text) for student, text in connection.execute(query)}
-
-
-def save_markings(connection: sql.Connection, key: Key, markings: Mapping[str, Marking]) -> None:
-    rows = [
-        _where(key) | {"student": student, "marking": msgspec.json.encode(marking).decode()}
-        for student, marking in markings.items()
-    ]
-    put(connection, MARKING, rows)

@@ -1,27 +1,20 @@
-"""Students in the gradebook, what platforms and class lists call them, and their teams."""
+"""Students in the gradebook, and what platforms and class lists call them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sql
-from msgspec.structs import asdict, replace
 
+from nbjudge.errors import CannotRun
 from nbjudge.gradebook.schema import (
     ACCOUNT,
-    ARRIVAL,
-    ASSIGNMENT,
     GROUP,
-    RESULT,
+    MEMBERSHIP,
     STUDENT,
-    SUBMISSION,
     insert,
-    per_student,
     put,
-    reading,
     update,
 )
-from nbjudge.model.marks import Standing, Status, Student
-from nbjudge.platforms import teams
-from nbjudge.platforms.attempts import Arrival
+from nbjudge.model.marks import Student
 from nbjudge.platforms.identity import (
     CANVAS,
     CANVAS_TEAM,
@@ -33,14 +26,6 @@ from nbjudge.platforms.identity import (
     Accounts,
     Claim,
     words,
-)
-from nbjudge.platforms.teams import Heading, Membership
-from nbjudge.settings import Course
-
-MEMBERSHIP = per_student(  # a row for everyone on the assignment's rosters
-    "nbjudge_membership",
-    sql.Column("name", sql.Text, nullable=False),  # of their group or team; "" if they have none
-    sql.Column("heading", sql.String(16), nullable=False),
 )
 
 
@@ -136,72 +121,11 @@ def make_teams(connection: sql.Connection, assignment: str, keys: Mapping[str, s
     _save_accounts(connection, "", {Claim(TEAM, key): id for id, key in keys.items()})
 
 
-def load_teams(connection: sql.Connection) -> dict[str, str]:
-    """Their ids, by key."""
-    return {r.key: r.student for r in connection.execute(ACCOUNT.select().filter_by(platform=TEAM))}
-
-
-def team_ids(connection: sql.Connection) -> set[str]:
-    """The rows among the gradebook's students that are teams, not people."""
-    return set(load_teams(connection).values())
-
-
-def load_memberships(connection: sql.Connection, assignment: str) -> dict[str, Membership]:
-    rows = connection.execute(MEMBERSHIP.select().filter_by(assignment=assignment))
-    return {row.student: Membership(row.name, Heading(row.heading)) for row in rows}
-
-
-def save_memberships(
-    connection: sql.Connection, assignment: str, given: Mapping[str, Membership | None]
-) -> None:
-    """None keeps what an earlier roster said."""
-    old = load_memberships(connection, assignment)
-    rows = [
-        {"assignment": assignment, "student": id, **asdict(new or Membership())}
-        for id, new in given.items()
-        if id not in old or new not in (None, old[id])
-    ]
-    put(connection, MEMBERSHIP, rows)
-
-
-def load_works(connection: sql.Connection, assignment: str) -> dict[str, str]:
-    """Each id that has handed in, with the platform if that is known."""
-    graded = sql.union(
-        sql.select(RESULT.c.student).filter_by(assignment=assignment),
-        sql.select(SUBMISSION.c.student_id).join(ASSIGNMENT).filter_by(name=assignment),
-    )
-    platforms = {id: came.platform for id, came in load_arrivals(connection, assignment).items()}
-    return dict.fromkeys(connection.scalars(graded), "") | platforms
-
-
-def load_arrivals(connection: sql.Connection, assignment: str) -> dict[str, Arrival]:
-    rows = connection.execute(ARRIVAL.select().filter_by(assignment=assignment))
-    return {row.student: Arrival(row.platform, row.order, row.late) for row in rows}
-
-
-def load_holders(connection: sql.Connection, assignment: str) -> dict[str, str]:
-    """For each member with no work of their own, the id that their team's work is under."""
-    memberships = load_memberships(connection, assignment)
-    if not any(membership.name for membership in memberships.values()):
-        return {}
-    works = load_works(connection, assignment)
-    return teams.share(memberships, load_teams(connection), works).holders
-
-
-def represented(connection: sql.Connection, assignment: str) -> set[str]:
-    """The ids from which no work of their own is missing: teams, and members of one with work."""
-    return team_ids(connection) | load_holders(connection, assignment).keys()
-
-
-def for_members(course: Course, assignment: str, standings: Sequence[Standing]) -> list[Standing]:
-    """A row for each person. A team keeps a row of its own only while it has no members."""
-    with reading(course) as connection:
-        holders = load_holders(connection, assignment)
-        replaced = team_ids(connection) & set(holders.values())
-        students = load_students(connection) if holders else {}
-    works = {s.student.id: s for s in standings if s.status is not Status.NOT_SUBMITTED}
-    rows = {s.student.id: s for s in standings if s.student.id not in replaced}
-    for id in holders.keys() - works.keys() - course.excluded:
-        if holders[id] in works:
-            rows[id] = replace(works[holders[id]], student=students.get(id, Student(id)))
-    return [rows[id] for id in sorted(rows)]
+def find_id(connection: sql.Connection, named: str) -> str:
+    """The id of the student with this id or address. An unknown name is returned as it is."""
+    if connection.scalar(sql.select(STUDENT.c.id).filter_by(id=named)):
+        return named
+    by_address = sql.select(STUDENT.c.id).where(sql.func.lower(STUDENT.c.email) == named.lower())
+    if len(found := connection.scalars(by_address).all()) > 1:
+        raise CannotRun(f"{' and '.join(sorted(found))} have the address {named}. Give an id.")
+    return found[0] if found else named

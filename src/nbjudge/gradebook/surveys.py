@@ -2,15 +2,7 @@
 
 import sqlalchemy as sql
 
-from nbjudge.gradebook.schema import OURS, put
-
-SURVEY = sql.Table(
-    "nbjudge_survey",
-    OURS,
-    sql.Column("assignment", sql.String(128), primary_key=True),
-    sql.Column("key", sql.String(64), nullable=False),  # of the release and of the engine
-    sql.Column("surveys", sql.LargeBinary, nullable=False),  # model.Survey by notebook, as msgpack
-)
+from nbjudge.gradebook.schema import SURVEY, put
 
 
 def load_surveys(connection: sql.Connection, assignment: str, key: str) -> bytes:

@@ -118,6 +118,7 @@ class Plan(Struct, frozen=True):
     ignored_stderr: str = ""  # nbgrader's IgnorePattern
     pictures: bool = False  # draw figures even where no one is expected to look at them
     max_lines: int = 1000  # nbgrader's LimitOutput; -1 for no limit
+    other_assignments: tuple[str, ...] = ()  # a notebook of one of these is refused
     # The editable .py files with the instructor's solutions, which no student may see. In `files`,
     # each has the stub that students were given.
     modules: tuple[File, ...] = ()

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nbjudge.model.notes import Kind, Note, note
+from nbjudge.model.records import CellKey, Decision
 from nbjudge.model.results import Outcome, Result
 
 TO_MARK = "To be marked by hand: {cells}."
@@ -42,6 +43,8 @@ class Mark(Struct, frozen=True):
     by_hand: bool = False  # a grader set it
     needs_manual: bool = False
     outcome: Outcome | None = None  # for tests
+    auto: float | None = None  # what the run gave
+    is_test: bool = False
 
 
 class Standing(Struct, frozen=True):
@@ -52,22 +55,44 @@ class Standing(Struct, frozen=True):
     score: float | None = None
     bonus: float | None = None
     penalty: float = 0
+    penalties: dict[str, float | None] = {}  # by late notebook
     tasks: dict[str, float | None] = {}  # by Task.label, before the penalty, bonus included
     marks: tuple[Mark, ...] = ()
-    comments: dict[tuple[str, str], str] = {}  # the grader's, by notebook and cell name
+    decisions: dict[CellKey, Decision] = {}
+    comments: dict[CellKey, str] = {}  # those of the decisions
     result: Result = Result()  # with the repairs, or the cause of "not graded"
     handed_in: datetime | None = None  # in the course's zone; None: unknown
     due: datetime | None = None  # with the student's extension
-    extended: bool = False  # `due` is later than the class's
+    closes: datetime | None = None
+    extended: bool = False  # these are later than the class's
+    excused: bool = False  # the assignment is left out of their total
     late: bool = False
     penalty_unknown: bool = False  # the platform calls the work late, but gives no time
     waiting: bool = False  # not graded only for want of a result that is up to date
     flags: tuple[Note, ...] = ()  # why the work is flagged, until a grader clears it
-    attempt: int = 1  # which of the student's `attempts` this is, oldest first
-    attempts: int = 1
+    raised: dict[str, tuple[Note, ...]] = {}  # the same by notebook, with any cause of "not graded"
+    # About the attempt:
+    place: int = 0  # see Attempt; 0 if there is none
+    attempt: int = 0  # the number that its owner knows it by
+    same_as: int = 0  # the number of an earlier attempt with the same answers
+    uses_attempt: bool = False
     counts: bool = True
     folder: Path | None = None  # the files as handed in; None if they are archived
-    work: str = ""  # their fingerprint
+    work: str = ""  # their digest
+    # About all of the owner's attempts:
+    attempts: int = 0  # the highest number
+    attempts_left: int | None = None  # None: there is no limit
+    history: "tuple[Standing, ...]" = ()  # how they would stand by each, oldest first
+    rival: "Standing | None" = None  # one that may come to count, once a person has looked at it
+
+    @property
+    def desk(self) -> "Standing":
+        """The attempt that graders are shown."""
+        return self.rival or self
+
+    @property
+    def worth(self) -> float:
+        return round((self.score or 0) + (self.bonus or 0), 6)
 
     @property
     def unreadable(self) -> bool:
@@ -88,7 +113,7 @@ class Standing(Struct, frozen=True):
         if self.result.problem:
             return [self.result.problem, *self.flags]
         found = [*self.flags, PENALTY_UNKNOWN] if self.penalty_unknown else [*self.flags]
-        if unmarked := [mark.cell for mark in self.marks if mark.needs_manual]:
+        if unmarked := [mark.cell for mark in self.desk.marks if mark.needs_manual]:
             found.append(note(TO_MARK, cells=", ".join(unmarked)))
         return found
 

@@ -59,6 +59,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     notebooks: tuple[NotebookResult, ...] = ()
     notes: tuple[Note, ...] = ()
     problem: Note | None = None  # why it is not graded
+    content: str = ""  # a digest of the repaired work, without its outputs and metadata
+    untouched: bool = False  # it is the release, with nothing written in it
 
 
 class Graded(Struct, frozen=True):
@@ -67,3 +69,5 @@ class Graded(Struct, frozen=True):
     result: Result
     executed: dict[str, bytes] = {}  # .ipynb files by notebook name
     files: tuple[File, ...] = ()  # the student's own files, which lay beside the notebooks
+    # By notebook name, as JSON: the repaired work, and the outputs that each cell was saved with.
+    handed_in: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Brightspace: `41-77 - Ann Lee - Mar 1, 2027 605 PM - tasks.ipynb`, or that as a folder.
 
 The numbers are the user's and the assignment's.
+Some sites put the student's number before the name.
 """
 
 import re
@@ -11,7 +12,8 @@ from nbjudge.platforms.identity import BRIGHTSPACE, Claim
 from nbjudge.platforms.parcels import Context, Files, Parcel, uploads
 
 _SHAPE = re.compile(
-    r"(?P<user>\d{1,18})-(?P<assignment>\d{1,18}) - (?P<name>.+?)\s?- "
+    r"(?P<user>\d{1,18})-(?P<assignment>\d{1,18}) - (?:\w*\d\w* - (?=\D+- .*20\d\d))?"
+    r"(?P<name>.+?)\s?- "
     r"(?P<time>.{0,30}?20\d\d.{0,24}?)(?: - (?P<file>.+))?",
     re.DOTALL,
 )

@@ -33,6 +33,14 @@ class Parcel(Struct, frozen=True):
     name: str = ""  # the platform's for a hand-in with partners
 
 
+class Arrival(Struct, frozen=True):
+    """What the platform said of the last attempt that came in a download."""
+
+    platform: str = ""
+    order: int = 0
+    late: bool = False
+
+
 class Matched(Struct, frozen=True):
     """A file whose own name, or one of whose folders, has a platform's shape."""
 

@@ -7,7 +7,7 @@ gives one, and else under the member who handed it in.
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -37,7 +37,11 @@ class Heading(StrEnum):
 
     TEAM = "team"  # they hand in together
     GROUP = "group"  # Canvas's word for a team, and everyone else's for a class
+    PARTNERS = "partners"  # the platform says that they have handed in together
     OTHER = "other"
+
+
+_SURE = (Heading.TEAM, Heading.PARTNERS)
 
 
 class Membership(Struct, frozen=True):
@@ -47,8 +51,9 @@ class Membership(Struct, frozen=True):
 
 class Sharing(Struct):
     holders: dict[str, str] = {}  # by member: the id that their team's work is filed under
-    guessed: set[str] = set()  # those of these ids that only a `group` column makes a team's
-    undecided: set[str] = set()  # teams with several works, and a member who has none
+    teams: set[str] = set()  # those of these ids that are no person's
+    unasked: set[str] = set()  # teams whose work may be shared, though no setting says so
+    undecided: set[str] = set()  # teams with several works
 
 
 def key(name: str) -> str:
@@ -86,7 +91,7 @@ def names_fit(first: str, second: str) -> bool:
 
 
 def _names(memberships: Collection[Membership], any_heading: bool) -> dict[str, str]:
-    chosen = {m.name for m in memberships if any_heading or m.heading is Heading.TEAM}
+    chosen = {m.name for m in memberships if any_heading or m.heading in _SURE}
     return {key(name): name for name in chosen if key(name)}
 
 
@@ -152,56 +157,83 @@ def among_students(
     return {id: name if counts[name] == 1 else f"{name} {key(id)}" for id, name in found.items()}
 
 
-def share(
-    memberships: Mapping[str, Membership], named: Mapping[str, str], works: Mapping[str, str]
-) -> Sharing:
-    """`named` has the teams' ids by key, and `works` the platform of each id that has work."""
+def _groups(memberships: Mapping[str, Membership]) -> dict[Membership, list[str]]:
     groups = defaultdict(list)
     for student, membership in memberships.items():
         if membership.name:
             typed = unicodedata.normalize("NFKC", membership.name).casefold().rstrip(".")
             groups[Membership(typed, membership.heading)].append(student)
+    return groups
+
+
+def _may_be_team(group: Membership, people: Collection[str]) -> bool:
+    return group.heading in _SURE or (
+        group.heading is Heading.GROUP and len(people) <= LARGEST_GUESS
+    )
+
+
+def share(
+    memberships: Mapping[str, Membership],
+    named: Mapping[str, str],
+    works: Mapping[str, str],
+    for_teams: bool | None,
+    coming: Iterable[str] = (),
+) -> Sharing:
+    """`named` has the teams' ids by key, and `works` the platform of each id that has work.
+    Of the students whose work is `coming`, the first of each team holds it.
+
+    What happens in one team never decides anything for another.
+    """
+    groups, sharing = _groups(memberships), Sharing()
     names = Counter(map(key, {group.name for group in groups}))
-    sharing, authors = Sharing(), {}
+    turns = {student: turn for turn, student in enumerate(dict.fromkeys(coming))}
     for group, people in groups.items():
         team = named.get(key(group.name), "")
+        authors = [student for student in people if student in works]
         if team in works and names[key(group.name)] == 1:
             sharing.holders |= {student: team for student in people if student not in works}
-        else:
-            authors[group] = [student for student in people if student in works]
-    # Where most teams hand in several works, the assignment is not one for teams.
-    single = sum(len(own) == 1 for own in authors.values())
-    several = sum(len(own) > 1 for own in authors.values())
-    for group, own in authors.items():
-        absent = [student for student in groups[group] if student not in works]
-        if not own or not absent:
+            sharing.teams.update([team] * (len(authors) < len(people)))
             continue
-        is_team = group.heading is Heading.TEAM
-        is_canvas_group = group.heading is Heading.GROUP and works[own[0]] == CANVAS
-        if is_team and len(own) == 1 and single > several:
-            sharing.holders |= dict.fromkeys(absent, own[0])
-        elif is_team:
-            sharing.undecided.add(memberships[own[0]].name)
-        elif is_canvas_group and not several and len(groups[group]) <= LARGEST_GUESS:
-            sharing.holders |= dict.fromkeys(absent, own[0])
-            sharing.guessed.add(own[0])
+        authors = authors or sorted(turns.keys() & people, key=turns.__getitem__)[:1]
+        if len(people) < 2 or not authors or not _may_be_team(group, people):
+            continue
+        name = memberships[authors[0]].name
+        if not (for_teams or group.heading is Heading.PARTNERS):
+            is_likely = group.heading is Heading.TEAM or works.get(authors[0]) == CANVAS
+            if for_teams is None and is_likely and len(authors) < len(people):
+                sharing.unasked.add(name)
+        elif len(authors) == 1:
+            sharing.holders |= {student: authors[0] for student in people if student != authors[0]}
+        else:
+            sharing.undecided.add(name)
     return sharing
 
 
-def report(sharing: Sharing, teams: Collection[str], said: Remarks) -> None:
+def most_hand_in_once(memberships: Mapping[str, Membership], works: Mapping[str, str]) -> bool:
+    """How format 2 told an assignment for teams."""
+    counts = []
+    for group, people in _groups(memberships).items():
+        authors = [student for student in people if student in works]
+        is_sure = group.heading is Heading.TEAM
+        if authors and _may_be_team(group, people) and (is_sure or works[authors[0]] == CANVAS):
+            counts.append(len(authors))
+    return counts.count(1) > len(counts) / 2
+
+
+def report(sharing: Sharing, teams: Collection[str], assignment: str, said: Remarks) -> None:
     """`teams` are the ids with work that are no person's."""
     if alone := set(teams) - set(sharing.holders.values()):
         said.concerns.append(
             f"No one is known to be in {some(alone)}, so no student gets that mark. {ADVICE}"
         )
-    if sharing.guessed:
+    if sharing.unasked:
         said.concerns.append(
-            f"Only one of each group handed in, so the marks of {some(sharing.guessed)} go to "
-            "their groups too. Give the roster again with that column headed `team` if that is "
-            "right, and `section` if not."
+            f"A roster names teams ({some(sharing.unasked)}), and so far each student has only "
+            f'their own work. If {assignment} is for teams, set "teams": True for it in '
+            'c.NbJudge.assignments. If it is not, set "teams": False.'
         )
     if sharing.undecided:
         said.concerns.append(
-            f"Members of {some(sharing.undecided)} who handed in nothing get no mark, since the "
-            "work may be each student's own. If it is the teams', keep one hand-in of each."
+            f"Several members of {some(sharing.undecided)} have work of their own, so the others "
+            "get no mark. Keep one hand-in of each team."
         )

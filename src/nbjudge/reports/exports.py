@@ -16,7 +16,7 @@ Value = str | float | datetime | None
 FIRST = ("student", "status", "score", "bonus")
 LAST = ("name", "email", "group", "penalty", "handed_in", "comments", "notes")
 PERSON = ("student", "name", "email", "group")
-UNKNOWN = "unknown"
+UNKNOWN, EXCUSED, NOT_FINAL = "unknown", "excused", "not final"
 _WIDEST = 45
 _LONGEST_CELL = 32767  # Excel's limit
 
@@ -27,12 +27,17 @@ class Column(Struct, frozen=True):
     assignment: Assignment
     standings: Sequence[Standing]
     teams: Mapping[str, str] = {}  # by member: whose mark they have
+    weight: float | None = None
+
+
+def status_of(standing: Standing) -> str:
+    return EXCUSED if standing.excused else standing.status.value
 
 
 def unsettled(standing: Standing) -> str:
-    """Why work that was handed in has no final mark; empty if it has one."""
-    if standing.status in (Status.NOT_GRADED, Status.NEEDS_MANUAL):
-        return standing.status.value
+    """Why they have no final mark, unless that is because they have handed in nothing."""
+    if standing.excused or standing.status in (Status.NOT_GRADED, Status.NEEDS_MANUAL):
+        return status_of(standing)
     return "penalty unknown" if standing.penalty_unknown else ""
 
 
@@ -51,7 +56,7 @@ def table(column: Column) -> list[list[Value]]:
         team = [f"The work of {column.teams[student.id]}."] if student.id in column.teams else []
         rows.append(
             [
-                *(student.id, standing.status.value, standing.score, standing.bonus),
+                *(student.id, status_of(standing), standing.score, standing.bonus),
                 *(standing.tasks.get(label) for label in labels),
                 *(student.name, student.email, student.group),
                 None if standing.score is None else standing.penalty,
@@ -63,18 +68,40 @@ def table(column: Column) -> list[list[Value]]:
     return rows
 
 
-def term(columns: Sequence[Column]) -> list[list[Value]]:
+def term(columns: Sequence[Column], now: datetime) -> list[list[Value]]:
     """The headings, then a row for each student. A bonus has a column of its own."""
     people = {s.student.id: s.student for column in columns for s in column.standings}
     rows: dict[str, list[Value]] = {id: [id, p.name, p.email, p.group] for id, p in people.items()}
     headings: list[Value] = [*PERSON]
     for column in columns:
         name, width = column.assignment.name, 2 if column.assignment.bonus else 1
-        headings += [f"assignment {name}" if name in PERSON else name, f"{name} bonus"][:width]
+        headings += [f"assignment {name}" if name in (*PERSON, "total") else name, f"{name} bonus"][
+            :width
+        ]
         marks = {s.student.id: _final(s) for s in column.standings}
         for id, row in rows.items():
             row += marks.get(id, (None, None))[:width]
+    if any(column.weight is not None for column in columns):
+        headings.append("total")
+        weighted = [(c, {s.student.id: s for s in c.standings}) for c in columns if c.weight]
+        for id, row in rows.items():
+            row.append(_total([(column, own[id]) for column, own in weighted if id in own], now))
     return [headings, *(rows[id] for id in sorted(rows))]
+
+
+def _total(marks: Sequence[tuple[Column, Standing]], now: datetime) -> Value:
+    """A weighted percentage, with the bonus. Missing work counts as 0 once its time is over."""
+    earned = weights = 0.0
+    for column, standing in marks:
+        end = standing.due or standing.closes
+        has_time = standing.status is Status.NOT_SUBMITTED and end and now < end
+        if standing.excused or has_time or not (column.weight and column.assignment.maximum):
+            continue
+        if unsettled(standing):
+            return NOT_FINAL
+        earned += column.weight * standing.worth / column.assignment.maximum
+        weights += column.weight
+    return round(100 * earned / weights, 2) if weights else None
 
 
 def _final(standing: Standing) -> tuple[Value, Value]:

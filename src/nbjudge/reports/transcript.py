@@ -1,5 +1,6 @@
 """A student's notebook, cell by cell: as they handed it in, or as it was executed."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,12 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.model.assignment import Cell, File, Notebook, Plan, Role
-from nbjudge.model.results import REPAIRS_CELL
-from nbjudge.model.work import Work
+from nbjudge.model.results import REPAIRS_CELL, Graded
+from nbjudge.model.work import Entry
 from nbjudge.notebook.read import Unreadable, python_text, read_notebook
 from nbjudge.notebook.template import role_of
 from nbjudge.reports import rendering
-from nbjudge.submission.recognise import Submission
 
 LONGEST_MODULE = 200_000  # characters that are shown
 
@@ -43,13 +43,10 @@ class ShownCell(Struct, frozen=True):
         return rendering.source(self.type, self.source, self.attachments)
 
 
-def handed_in(submission: Submission, plan: Plan) -> dict[str, list[ShownCell]]:
+def handed_in(graded: Graded, plan: Plan) -> dict[str, list[ShownCell]]:
     """By notebook name: the cells in the order of grading, with the outputs saved in the file."""
     notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
-    return {
-        work.notebook: list(_repaired(notebooks[work.notebook], work, submission))
-        for work in submission.job.works
-    }
+    return {name: list(_repaired(notebooks[name], text)) for name, text in graded.handed_in.items()}
 
 
 def modules(files: Sequence[File]) -> dict[str, Markup]:
@@ -62,12 +59,13 @@ def modules(files: Sequence[File]) -> dict[str, Markup]:
     return shown
 
 
-def _repaired(notebook: Notebook, work: Work, submission: Submission) -> Iterator[ShownCell]:
-    for entry in work.entries:
+def _repaired(notebook: Notebook, text: str) -> Iterator[ShownCell]:
+    for fields, outputs in json.loads(text):
+        entry = Entry(**fields)
         given = entry.cell_in(notebook)
         source = given.released if given and entry.source is None else entry.source or ""
         attachments = (given.attachments if given else {}) | entry.attachments
-        yield ShownCell(given, entry.type, source, attachments, submission.outputs(work, entry))
+        yield ShownCell(given, entry.type, source, attachments, outputs)
 
 
 def executed(notebook: Notebook, content: bytes) -> list[ShownCell]:

@@ -1,16 +1,17 @@
 """From a student's files to a job. Notebooks are recognised by content, whatever their names."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from nbjudge.model.assignment import MB, Assignment, File, Notebook, Plan, Role
 from nbjudge.model.notes import Note, note
-from nbjudge.model.work import Contents, Entry, Job, Work
+from nbjudge.model.work import Contents, Job, Work
 from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
 from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
@@ -34,10 +35,41 @@ class Submission(Struct, frozen=True):
     problem: Note | None = None  # why nothing can be graded
     handed_in: dict[str, NotebookFile] = {}  # the file of each work, by notebook name
 
-    def outputs(self, work: Work, entry: Entry) -> list[Any]:
-        """What the cell showed when it was handed in, as unchecked JSON."""
-        cells = self.handed_in[work.notebook].cells
-        return [] if entry.origin is None else cells[entry.origin].outputs
+    def as_json(self) -> dict[str, str]:
+        """By notebook: each entry, with what its cell showed when it was handed in."""
+        found = {}
+        for work in self.job.works:
+            cells = self.handed_in[work.notebook].cells
+            pairs = [
+                (to_builtins(entry), [] if entry.origin is None else cells[entry.origin].outputs)
+                for entry in work.entries
+            ]
+            found[work.notebook] = json.dumps(pairs)
+        return found
+
+    def content(self) -> str:
+        """A digest of all that is graded. Outputs, metadata and the notebook's name are not."""
+        works = [
+            (work.notebook, [(e.slot, e.type, e.source, e.attachments) for e in work.entries])
+            for work in self.job.works
+        ]
+        digest = hashlib.sha256(ascii(works).encode())
+        for file in sorted(self.job.files, key=lambda file: file.path):
+            if not (is_notebook(file.path) or file.path.lower().endswith(".zip")):
+                digest.update(ascii((file.path, len(file.content))).encode() + file.content)
+        return digest.hexdigest()[:32]
+
+    def is_untouched(self, plan: Plan) -> bool:
+        """Whether it holds nothing but the release."""
+        notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
+        answers = (Answers(notebooks[work.notebook], work) for work in self.job.works)
+        given = {file.path: file.content.splitlines() for file in plan.files}
+        own = (f for f in self.job.files if not (is_notebook(f.path) or f.path.endswith(".zip")))
+        return not (
+            any(each.edited or each.own for each in answers)
+            or any(item.flag for work in self.job.works for item in (*self.notes, *work.notes))
+            or any(given.get(file.path) != file.content.splitlines() for file in own)
+        )
 
 
 class Candidate:
@@ -119,6 +151,10 @@ def _recognise(files: Sequence[File], plan: Plan) -> tuple[dict[str, list[Candid
     for file in possible[:MOST_CANDIDATES]:
         try:
             best = _best_fit(file, plan.assignment)
+            if best and best.file.assignment in plan.other_assignments:
+                other = best.file.assignment
+                cause = note("{file} is the notebook of {other}.", file=file.path, other=other)
+                raise Unreadable(cause)
         except Unreadable as error:
             refusals += [error.cause] if is_notebook(file.path) else []
             continue

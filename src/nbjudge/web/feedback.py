@@ -1,4 +1,4 @@
-"""Draws feedback pages in limited processes, since that parses a student's notebook."""
+"""Draws feedback pages in limited processes, since a student's text may be costly to draw."""
 
 import asyncio
 import multiprocessing
@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import psutil
 from markupsafe import Markup
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from nbjudge.course.forks import follow_parent
@@ -31,10 +32,14 @@ class Renderer:
         self._pool = _pool("fork" if sys.platform == "linux" else "spawn")
         self._pool.submit(int)  # the first job starts the processes
 
-    async def page(self, name: str, standing: Standing, notebook: str, top: Markup) -> Response:
-        pool = self._pool
+    async def page(
+        self, name: str, owner: str, standing: Standing, notebook: str, top: Markup
+    ) -> Response:
+        pool, standing = self._pool, replace(standing, history=(), rival=None)
         try:
-            text = await asyncio.wrap_future(pool.submit(_render, name, standing, notebook, top))
+            text = await asyncio.wrap_future(
+                pool.submit(_render, name, owner, standing, notebook, top)
+            )
         except BrokenExecutor:
             if pool is self._pool:
                 self._pool = _pool("spawn")
@@ -73,12 +78,12 @@ def _allow(seconds: float) -> None:
         signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def _render(name: str, standing: Standing, notebook: str, top: Markup) -> str:
+def _render(name: str, owner: str, standing: Standing, notebook: str, top: Markup) -> str:
     edition = _site.edition(name)
     pages = edition.pages
     try:
         _allow(CPU_SECONDS)
-        return pages.render(standing, standing.folder, top)[notebook]
+        return pages.render(standing, owner, top)[notebook]
     except (_OutOfTime, MemoryError):
         found = next(each for each in edition.assignment.notebooks if each.name == notebook)
         return Page(edition.assignment, found).render(standing, top=top)  # the marks alone

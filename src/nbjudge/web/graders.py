@@ -2,29 +2,29 @@
 
 import asyncio
 import hashlib
-from functools import partial
 from urllib.parse import quote
 
 from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from nbjudge.course.feedback import executed
-from nbjudge.gradebook import deadlines, decisions
-from nbjudge.gradebook.autograded import Autograded
+from nbjudge.course import decisions
+from nbjudge.course.feedback import executed, executed_by_student
+from nbjudge.course.writing import writing
+from nbjudge.gradebook import calendar, store, teams
 from nbjudge.gradebook.concerns import needs_a_person
-from nbjudge.gradebook.schema import reading, transaction
-from nbjudge.gradebook.scorecards import load_scorecards
+from nbjudge.gradebook.database import reading, transaction
 from nbjudge.model.assignment import Role
-from nbjudge.model.marks import Standing, Status
+from nbjudge.model.marks import Standing
+from nbjudge.platforms.remarks import Remarks
+from nbjudge.platforms.teams import report as report_teams
 from nbjudge.reports import class_report, transcript
 from nbjudge.submission.archives import Member
 from nbjudge.web import replies
 from nbjudge.web.attempts import StudentAttempts, handed_in_files
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.grading import Grading
-from nbjudge.web.published import is_published, set_published
-from nbjudge.web.questions import Decision, decision, questions
+from nbjudge.web.questions import Given, given, own_files, questions
 from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition, Site
 from nbjudge.web.staff import StaffDoor, Visit
@@ -63,12 +63,18 @@ class GraderPages:
     def report(self, visit: Visit) -> Response:
         """Its links are relative, so one copy serves every grader."""
         edition, instructor = visit.edition, visit.staff.instructor
-        standings = edition.standings.get()
+        standings, said = edition.standings.get(), Remarks()
+        with reading(edition.course) as connection:
+            is_released = store.are_marks_released(connection, edition.name)
+            report_teams(
+                teams.load_sharing(connection, edition.course, edition.name), (), edition.name, said
+            )
         values = {
             "edition": edition,
-            "published": is_published(edition.course, edition.name),
+            "published": is_released,
+            "is_open": edition.name in self._site.open(),
             "instructor": instructor,
-            "troubles": self._troubles(),
+            "troubles": self._troubles() + said.concerns,
         }
         made_of, text = self._reports.get((edition.name, instructor), (None, ""))
         if made_of != (standings, values):
@@ -87,7 +93,7 @@ class GraderPages:
         upload, name = _upload(visit, history), _notebook(visit)
         top = replies.render("grader_bar.html", visit=visit, upload=upload, notebook=name)
         return await self._renderer.page(
-            visit.edition.name, history.shown(upload), name, Markup(top)
+            visit.edition.name, history.owner, upload, name, Markup(top)
         )
 
 
@@ -97,7 +103,7 @@ def _report(edition: Edition, standings: list[Standing], values: dict[str, objec
         edition.assignment,
         standings,
         needs_a_person(edition.assignment, standings),
-        partial(executed, edition.course, edition.name),
+        executed_by_student(edition.course, edition.name, standings),
         lambda id: f"{here}/student?id={quote(id, safe='')}",
     )
     progress = [(question, question.progress(standings)) for question in questions(edition)]
@@ -126,17 +132,13 @@ def _notebook(visit: Visit) -> str:
 def student(visit: Visit) -> Response:
     history, edition = _history(visit), visit.edition
     standing = history.standing
-    with reading(edition.course) as connection:
-        card = load_scorecards(connection, edition.name, [standing.student.id]).get(
-            standing.student.id
-        )
     return visit.page(
         "work.html",
         edition=edition,
         history=history,
         standing=standing,
-        handed_in=standing.status is not Status.NOT_SUBMITTED,
-        decision=partial(decision, card),
+        handed_in=bool(standing.history),
+        decision=lambda *key: given(standing.desk, key),
         concerns=needs_a_person(edition.assignment, [standing]),
         files=handed_in_files,
         commented={
@@ -160,52 +162,54 @@ def send_file(visit: Visit, files: list[Member]) -> Response:
 
 
 def notebook(visit: Visit) -> Response:
-    return show_notebook(visit, _history(visit).standing.student.id, _notebook(visit))
+    return show_notebook(visit, _history(visit).standing.desk, _notebook(visit))
 
 
-def show_notebook(visit: Visit, student: str, name: str) -> Response:
+def show_notebook(visit: Visit, attempt: Standing, name: str) -> Response:
     """As it was executed, with the hidden tests and what they printed. It names no student."""
     edition = visit.edition
     found = next(nb for nb in edition.assignment.notebooks if nb.name == name)
-    cells = transcript.executed(found, executed(edition.course, edition.name, student, name))
-    modules = graded_modules(edition, student)
+    content = executed(edition.course, edition.name, attempt.student.id, attempt.place, name)
+    cells, modules = transcript.executed(found, content), graded_modules(edition, attempt)
     return visit.page("notebook.html", outline=edition.outlines[name], cells=cells, modules=modules)
 
 
-def graded_modules(edition: Edition, student: str) -> dict[str, Markup]:
-    return transcript.modules(Autograded(edition.course, edition.plan).modules(student))
+def graded_modules(edition: Edition, attempt: Standing) -> dict[str, Markup]:
+    paths = {module.path for module in edition.plan.modules}
+    files = own_files(edition, attempt.student.id, attempt) if paths else []
+    return transcript.modules([file for file in files if file.path in paths])
 
 
 def publish(visit: Visit) -> Response:
     if not visit.staff.instructor:
         raise Refusal(403, "Only the instructor can release marks, or take them back.")
-    set_published(visit.edition.course, visit.edition.name, visit.text("published") == "yes")
+    with transaction(visit.edition.course) as connection:
+        store.set_marks_released(connection, visit.edition.name, visit.text("published") == "yes")
     return RedirectResponse(visit.address(), 303)
 
 
 def override(visit: Visit) -> Response:
     """Only fields that the grader has changed are written, and only if no one else has."""
-    course, plan = visit.edition.course, visit.edition.plan
-    id = _same_work(visit).student.id
-    with transaction(course) as connection:
-        card = load_scorecards(connection, plan.assignment.name, [id]).get(id)
-        for notebook in plan.assignment.notebooks:
-            for cell in notebook.cells:
-                key, now = f"{notebook.name}/{cell.name}", decision(card, notebook.name, cell.name)
-                where = connection, course, plan, notebook.name, cell.name
-                typed, shown = _decision(visit, key, ""), _decision(visit, key, "shown-")
-                confirmed = now.waiting and bool(visit.text(f"confirm:{key}"))
-                if typed.points != shown.points or confirmed:
-                    _refuse_if(now.points not in (shown.points, typed.points))
-                    decisions.set_marks(*where, {id: typed.points})
-                if typed.comment != shown.comment:
-                    _refuse_if(now.comment not in (shown.comment, typed.comment))
-                    decisions.set_comments(*where, {id: typed.comment})
+    edition, id = visit.edition, _history(visit).owner
+    with writing(edition.course, edition.plan, [id]) as book:
+        attempt = decisions.attempt_with(book, id, visit.text("work"))
+        for key in ((nb.name, c.name) for nb in edition.assignment.notebooks for c in nb.cells):
+            field, now = "/".join(key), given(attempt, key)
+            typed, shown = _typed(visit, field, ""), _typed(visit, field, "shown-")
+            values: dict[str, object] = {}
+            if typed.points != shown.points or (now.waiting and visit.text(f"confirm:{field}")):
+                _refuse_if(now.points not in (shown.points, typed.points))
+                values["points"] = typed.points
+            if typed.comment != shown.comment:
+                _refuse_if(now.comment not in (shown.comment, typed.comment))
+                values["comment"] = typed.comment
+            if values:
+                decisions.enter(book, attempt, key, visit.staff.name, **values)
     return _done(visit, id)
 
 
-def _decision(visit: Visit, key: str, prefix: str) -> Decision:
-    return Decision(visit.number(f"{prefix}points:{key}"), visit.text(f"{prefix}comment:{key}"))
+def _typed(visit: Visit, key: str, prefix: str) -> Given:
+    return Given(visit.number(f"{prefix}points:{key}"), visit.text(f"{prefix}comment:{key}"))
 
 
 def _refuse_if(changed: bool) -> None:
@@ -215,29 +219,22 @@ def _refuse_if(changed: bool) -> None:
         )
 
 
-def _same_work(visit: Visit) -> Standing:
-    standing = _history(visit).standing
-    if visit.text("work") != standing.work:
-        raise Refusal(
-            409, "Other work of theirs counts by now, so nothing was saved. Go back and reload."
-        )
-    return standing
-
-
 def flag(visit: Visit) -> Response:
-    edition, id = visit.edition, _same_work(visit).student.id
-    with transaction(edition.course) as connection:
-        flagged = visit.text("flagged") == "yes"
-        decisions.set_flag(connection, edition.course, edition.plan, id, flagged)
+    edition, id = visit.edition, _history(visit).owner
+    with writing(edition.course, edition.plan, [id]) as book:
+        if visit.text("work") != book.standing(id).desk.work:
+            cause = "Other work of theirs counts by now, so nothing was saved. Go back and reload."
+            raise Refusal(409, cause)
+        decisions.set_flag(book, id, visit.text("flagged") == "yes", visit.staff.name)
     return _done(visit, id)
 
 
 def extend(visit: Visit) -> Response:
-    edition, id = visit.edition, _history(visit).standing.student.id
+    edition, id = visit.edition, _history(visit).owner
     taken_back = bool(visit.text("take-back"))
-    until = None if taken_back else deadlines.parse_deadline(visit.text("until"), edition.course)
-    with transaction(edition.course) as connection:
-        decisions.extend(connection, edition.course, edition.plan, id, until, None if until else 0)
+    until = None if taken_back else calendar.parse(visit.text("until"), edition.course)
+    with writing(edition.course, edition.plan, [id]) as book:
+        decisions.extend(book, id, until, None if until else 0)
     return _done(visit, id)
 
 

@@ -6,16 +6,20 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 
 from nbjudge.course import grade
+from nbjudge.course.book import owners_of, read
+from nbjudge.course.grade import Whose
+from nbjudge.course.writing import settle
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook.hand_ins import HandIn
+from nbjudge.intake import folders
 from nbjudge.model.results import Graded
+from nbjudge.model.work import Contents
 from nbjudge.web.site import Edition, Site, log
 from nbjudge.web.workers import SPARE, WarmPool, Workers
 
 TICK = 1.0  # seconds between looks at the course
 RETRY_SECONDS = 5
 RUSH = 8  # uploads at once, past which they get the cores and grading waits
-WRITERS = 3  # uploads being stored; more would only wait for the same lock
+WRITERS = 3  # uploads being checked and stored
 SWEEP = 8  # students whose old work is asked for at a time, ahead of any new upload
 
 
@@ -32,8 +36,7 @@ class Grading:
         self._asked: set[tuple[str, str]] = set()
         self._to_retry: set[tuple[str, str]] = set()
         self._sweeps: dict[str, tuple[Edition, asyncio.Task[None]]] = {}
-        self._checks: set[asyncio.Task[None]] = set()
-        self._unsaved: dict[Edition, list[tuple[HandIn, Graded]]] = defaultdict(list)
+        self._unsaved: dict[Edition, list[tuple[Whose, Graded]]] = defaultdict(list)
         self._disk = asyncio.Semaphore(WRITERS)
         self._saving = asyncio.Lock()
         self._slow = self._arriving = 0
@@ -93,31 +96,31 @@ class Grading:
         retry = (name, student) in self._to_retry
         async with contextlib.AsyncExitStack() as place:
             await place.enter_async_context(self._places)
-            edition, waiting = await asyncio.to_thread(self._pending, name, [student], retry)
+            edition, waiting = await asyncio.to_thread(self._pending, name, student, retry)
             if not waiting:
                 return False
-            hand_in, pool = waiting[-1], self.workers.start(edition)
+            pool = self.workers.start(edition)
             if not pool.ready.done() or pool.trouble:
-                del hand_in, waiting  # hundreds may wait here, so they hold no files
+                del waiting  # hundreds may wait here, so they hold no files
                 await place.aclose()
                 if trouble := await asyncio.shield(pool.ready):
                     raise CannotRun(f"{name} cannot be graded, so its hand-ins wait. {trouble}")
                 return True
             self._to_retry.discard((name, student))
-            graded = await self._run(pool, hand_in, place)
-        await self._save(edition, hand_in, graded)
+            graded = await self._run(pool, waiting[1], place)
+        await self._save(edition, waiting[0], graded)
         return True
 
-    def _pending(self, name: str, students: list[str], retry: bool) -> tuple[Edition, list[HandIn]]:
+    def _pending(
+        self, name: str, student: str, retry: bool
+    ) -> tuple[Edition, tuple[Whose, Contents] | None]:
         edition = self._site.edition(name)
-        return edition, grade.pending(
-            edition.course, edition.plan, students, every=True, retry=retry
-        )
+        return edition, grade.pending(edition.course, edition.plan, student, retry)
 
     async def _run(
-        self, pool: WarmPool, hand_in: HandIn, place: contextlib.AsyncExitStack
+        self, pool: WarmPool, contents: Contents, place: contextlib.AsyncExitStack
     ) -> Graded:
-        job = pool.submit(hand_in.contents)
+        job = pool.submit(contents)
         await asyncio.wait([job], timeout=pool.patience)
         while not job.done() and self._slow >= SPARE:
             await asyncio.wait([job], timeout=TICK)
@@ -128,18 +131,20 @@ class Grading:
         finally:
             self._slow -= 1
 
-    async def _save(self, edition: Edition, hand_in: HandIn, graded: Graded) -> None:
+    async def _save(self, edition: Edition, whose: Whose, graded: Graded) -> None:
         """Whoever comes first saves all that has gathered, in one transaction."""
-        self._unsaved[edition].append((hand_in, graded))
+        self._unsaved[edition].append((whose, graded))
         async with self._saving:
             if batch := self._unsaved.pop(edition, None):
                 await asyncio.to_thread(self._store, edition, batch)
 
-    def _store(self, edition: Edition, batch: list[tuple[HandIn, Graded]]) -> None:
+    def _store(self, edition: Edition, batch: list[tuple[Whose, Graded]]) -> None:
         now = self._site.edition(edition.name)
         if now.plan is edition.plan:  # or else the work is still pending, for the new tests
-            grade.store(now.course, now.plan, batch)
-            now.standings.changed(hand_in.student for hand_in, _ in batch)
+            book = grade.store(now.course, now.plan, batch)
+            now.standings.changed(
+                id for owner in book.owners for id in (owner, *book.members(owner))
+            )
 
     async def watch(self) -> None:
         """At the start, and after each release or change of settings, grade what waits."""
@@ -169,23 +174,14 @@ class Grading:
                 sweep.cancel()
             self._sweeps[name] = edition, asyncio.create_task(self._sweep(edition))
         self.workers.keep_warm(edition)
+        await asyncio.to_thread(_empty_inbox, edition)
 
     async def _sweep(self, edition: Edition) -> None:
-        layout, name = edition.course.layout, edition.name
-        students = await asyncio.to_thread(layout.students, layout.submitted, name)
-        await self._ask_where_due(name, students, retry=True)
-
-    def check(self, edition: Edition, students: list[str]) -> None:
-        """After a grader's decision, another of their attempts may count, and need running."""
-        task = asyncio.create_task(self._ask_where_due(edition.name, students))
-        self._checks.add(task)
-        task.add_done_callback(self._checks.discard)
-
-    async def _ask_where_due(self, name: str, students: list[str], retry: bool = False) -> None:
-        for start in range(0, len(students), SWEEP):
-            some = students[start : start + SWEEP]
-            _, waiting = await asyncio.to_thread(self._pending, name, some, retry)
-            tasks = {self.ask(name, hand_in.student, retry) for hand_in in waiting}
+        name = edition.name
+        owners = sorted((await asyncio.to_thread(owners_of, edition.course, name))[1])
+        for start in range(0, len(owners), SWEEP):
+            waiting = await asyncio.to_thread(_waiting, edition, owners[start : start + SWEEP])
+            tasks = {self.ask(name, owner, retry=True) for owner in waiting}
             while len(tasks) > self._slow:  # slow work holds up no one here either
                 _, tasks = await asyncio.wait(tasks, timeout=TICK)
 
@@ -198,6 +194,17 @@ class Grading:
     def stop(self) -> None:
         """Jobs are cancelled first, so that a worker's end is not stored as a result."""
         sweeps = [sweep for _, sweep in self._sweeps.values()]
-        for task in (*self._tasks.values(), *sweeps, *self._checks):
+        for task in (*self._tasks.values(), *sweeps):
             task.cancel()
         self.workers.close()
+
+
+def _waiting(edition: Edition, owners: list[str]) -> list[str]:
+    book = read(edition.course, edition.plan, owners)
+    return [owner for owner in book.owners if grade.to_grade(book, owner, retry=True)]
+
+
+def _empty_inbox(edition: Edition) -> None:
+    """Storing a run does it too, but an upload may have to wait long for its run."""
+    senders = {student for student, _ in folders.uploads(edition.course.layout, edition.name)}
+    settle(edition.course, edition.plan, senders)

@@ -75,3 +75,4 @@ class Allowance:
         self.requests = Rate(burst=60, seconds=0.2)
         self.uploads = Rate(burst=12, seconds=10)
         self.turn = asyncio.Lock()  # their requests take one thread between them
+        self.arrival = asyncio.Lock()  # and their uploads are checked one after another

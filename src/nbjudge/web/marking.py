@@ -1,6 +1,8 @@
 """Marking by question: one answer after another, with no names."""
 
+import contextlib
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -8,13 +10,16 @@ from msgspec.structs import replace
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from nbjudge.gradebook.rubrics import Item, Marking, Rubric
-from nbjudge.gradebook.schema import reading, transaction
+from nbjudge.course.book import load_standings
+from nbjudge.course.writing import writing
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.rubrics import Item, Rubric, load_rubric
+from nbjudge.model.records import Marking
 from nbjudge.web.claims import Claims
 from nbjudge.web.graders import graded_modules, send_file, show_notebook
-from nbjudge.web.questions import Answer, Decision, Question, questions
+from nbjudge.web.questions import Answer, Given, Question, questions
 from nbjudge.web.replies import Refusal
-from nbjudge.web.rubric import Marker
+from nbjudge.web.rubric import Marker, marking_of
 from nbjudge.web.staff import StaffDoor, Visit
 
 COOKIE = "nbjudge-browser"  # tells apart graders who share a link. It grants nothing
@@ -52,7 +57,8 @@ class _Page:
         self._place = {name: visit.query(name) for name in ("notebook", "cell")}
         self._question = _question(visit)
         self._maximum = self._question.cell.points or 0
-        self._answers = self._question.answers(visit.edition.standings.get())
+        self._standings = visit.edition.standings.get()
+        self._answers = self._question.answers(self._standings)
         self._review = visit.query("review")
         self._browser = visit.request.cookies.get(COOKIE, "")[:32] or secrets.token_hex(8)
         self._view = visit.query("view") or secrets.token_hex(8)
@@ -63,9 +69,12 @@ class _Page:
         return self._visit.address(page, **self._place, **query)
 
     def _asked_for(self) -> Answer:
+        """It may have left the desk since the page was opened, and still gets its own mark."""
         token = self._visit.query("answer")
-        if answer := next((a for a in self._answers if a.token == token), None):
-            return answer
+        for every in (False, True):
+            answers = self._question.answers(self._standings, True) if every else self._answers
+            if answer := next((a for a in answers if a.token == token), None):
+                return answer
         raise Refusal(404, "That answer has been withdrawn or replaced. Nothing was saved.")
 
     def _claim(self, answer: Answer) -> bool:
@@ -80,7 +89,7 @@ class _Page:
 
     def _next(self, notice: str = "") -> Response:
         for answer in filter(self._claim, self._candidates(self._visit.query("after"))):
-            if self._review or self._decision(answer).waiting:
+            if self._review or self._given([answer])[0].waiting:
                 return self._render(answer, notice=notice)
             self._visit.edition.standings.changed([answer.student])  # marked in the formgrader
         self._claims.drop(self._holder)
@@ -99,9 +108,22 @@ class _Page:
             if is_ahead and not self._question.equal(first, [answer]):
                 yield answer
 
-    def _decision(self, answer: Answer) -> Decision:
-        with reading(self._visit.edition.course) as connection:
-            return Marker(connection, self._question).decisions([answer.student])[answer.student]
+    def _given(self, answers: list[Answer]) -> list[Given]:
+        """As the gradebook has it now."""
+        edition, owners = self._visit.edition, [answer.student for answer in answers]
+        now = load_standings(edition.course, edition.plan, owners)
+        attempts = {(each.student.id, each.work): each for own in now for each in own.history}
+        found = (attempts.get((answer.student, answer.attempt.work)) for answer in answers)
+        return [self._question.given(attempt) if attempt else Given() for attempt in found]
+
+    def _users(self) -> dict[int, list[str]]:
+        """For each item of the rubric, the owner of each answer that has it."""
+        key, users = self._question.key[1:], defaultdict(list)
+        for standing in self._standings:
+            for decision in {each.decisions.get(key) for each in standing.history}:
+                for item in decision.marking.items if decision and decision.marking else ():
+                    users[item].append(standing.student.id)
+        return users
 
     def _render(
         self, answer: Answer, draft: Draft | None = None, notice: str = "", status: int = 200
@@ -109,28 +131,28 @@ class _Page:
         equal = self._question.equal(answer, self._answers)
         marked = [other for other in equal if not other.waiting][:1]
         with reading(self._visit.edition.course) as connection:
-            marker = Marker(connection, self._question)
-            found = marker.decisions([each.student for each in (answer, *marked)])
-        now = found[answer.student]
-        model = marked[0] if marked and now.waiting else answer
-        marking = marker.marking(model.student, found[model.student])
+            rubric = load_rubric(connection, self._question.key)
+        now, *others = self._given([answer, *marked])
+        model = others[0] if others and now.waiting else now
+        marking = marking_of(model, rubric, self._maximum)
         if draft is None:
-            points = found[model.student].points
+            points = model.points
             adds_up = marking.items and not marking.adjustment
             typed = None if adds_up else points
-            draft = Draft(marking.items, typed, marking.remark, now.stamp, model is not answer)
+            draft = Draft(marking.items, typed, marking.remark, now.stamp, model is not now)
         return self._reply(
             "mark.html",
             status,
             answer=answer,
             view=self._view,
             cells=self._question.cells(answer),
-            modules=graded_modules(self._visit.edition, answer.student),
+            modules=graded_modules(self._visit.edition, answer.attempt),
             files=self._question.files(answer),
             copies=sum(other.given == answer.given for other in equal),
             decision=now,
-            grader=marking.grader,
-            marker=marker,
+            grader=now.grader,
+            rubric=rubric,
+            users=self._users(),
             draft=draft,
             notice=notice,
         )
@@ -168,35 +190,40 @@ class _Page:
         except Refusal as refusal:
             return self._render(answer, draft, refusal.text(), refusal.status)
 
+    @contextlib.contextmanager
+    def _marker(self, owners: list[str]) -> Iterator[Marker]:
+        edition = self._visit.edition
+        with writing(edition.course, edition.plan, owners) as book:
+            yield Marker(book, self._question, self._visit.staff.name)
+
     def _save(self, answer: Answer, draft: Draft) -> Response:
         visit, maximum = self._visit, self._maximum
         if draft.points is not None and not 0 <= draft.points <= maximum:
             raise Refusal(400, f"The points must be from 0 to {maximum:g}.")
         equal = self._question.equal(answer, self._answers) if visit.text("copies") else []
-        with transaction(visit.edition.course) as connection:
-            marker = Marker(connection, self._question)
+        with self._marker([each.student for each in (answer, *equal)]) as marker:
             items = tuple(item.id for item in marker.rubric.applied(draft.items))
             if draft.points is None and not items:
                 raise Refusal(400, "Apply an item of the rubric, or type the points.")
-            found = marker.decisions([each.student for each in (answer, *equal)])
-            now = found[answer.student]
+            attempts = [marker.attempt(each) for each in (answer, *equal)]
+            now = self._question.given(attempts[0])
             if now.stamp != draft.seen:
                 raise _Conflict(now)
             total = marker.rubric.total(items, maximum)
             adjustment = 0 if draft.points is None else draft.points - total
-            marking = Marking(items, adjustment, draft.remark, visit.staff.name)
+            marking = Marking(items, adjustment, draft.remark)
             # A copy that has a mark or comment of its own keeps it.
-            students = [student for student, theirs in found.items() if theirs == now]
-            marker.mark(dict.fromkeys(students, marking))
-        visit.decided.update(students)
+            for attempt in attempts:
+                if self._question.given(attempt).stamp == now.stamp:
+                    marker.mark(attempt, marking)
+                    visit.decided.add(attempt.student.id)
         return RedirectResponse(self._address(after=answer.token), 303)
 
     def _add_item(self, answer: Answer, draft: Draft) -> Response:
         text, points = " ".join(self._visit.text("new-text").split()), self._points("new-points")
         if not text:
             raise Refusal(400, "Give the new item a text, which students will read.")
-        with transaction(self._visit.edition.course) as connection:
-            marker = Marker(connection, self._question)
+        with self._marker([]) as marker:
             rubric = marker.rubric
             item = next((i for i in rubric.items if (i.text, i.points) == (text, points)), None)
             if item is None:
@@ -207,8 +234,8 @@ class _Page:
 
     def _edit_rubric(self, answer: Answer, draft: Draft) -> Response:
         visit = self._visit
-        with transaction(visit.edition.course) as connection:
-            marker = Marker(connection, self._question)
+        owners = sorted({owner for users in self._users().values() for owner in users})
+        with self._marker(owners) as marker:
             if str(marker.rubric.version) != visit.text("version"):
                 raise Refusal(
                     409, "Another grader has just changed the rubric. Yours is not saved."
@@ -219,7 +246,7 @@ class _Page:
                 for text in [" ".join(visit.text(f"text-{item.id}").split())]
                 if not visit.text(f"remove-{item.id}")
             )
-            changed = marker.change_rubric(Rubric(items, visit.text("from") == "full"))
+            changed = marker.change_rubric(Rubric(items, visit.text("from") == "full"), owners)
         visit.decided.update(changed)
         notice = f"The rubric is saved. Answers marked anew: {len(changed)}."
         return self._render(answer, None if answer.student in changed else draft, notice)
@@ -242,7 +269,7 @@ class _Page:
         return send_file(self._visit, self._question.files(self._asked_for()))
 
     def notebook(self) -> Response:
-        return show_notebook(self._visit, self._asked_for().student, self._question.notebook.name)
+        return show_notebook(self._visit, self._asked_for().attempt, self._question.notebook.name)
 
 
 def _question(visit: Visit) -> Question:
@@ -253,7 +280,7 @@ def _question(visit: Visit) -> Question:
 
 
 class _Conflict(Refusal):
-    def __init__(self, now: Decision) -> None:
+    def __init__(self, now: Given) -> None:
         cause = "The answer has changed since you opened it, so nothing was saved. Here it is now."
         if now.points is not None and not now.waiting:
             cause = (

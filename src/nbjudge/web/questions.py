@@ -1,25 +1,27 @@
 """A question that is marked by hand, and the class's answers to it."""
 
 import hashlib
+import io
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from weakref import WeakKeyDictionary
 
 import msgspec
 from markupsafe import Markup
 from msgspec import Struct
 
-from nbjudge.course.feedback import executed
-from nbjudge.gradebook.scorecards import Scorecard
-from nbjudge.model.assignment import Cell, Notebook, Role
+from nbjudge.course.feedback import executed, run_of
+from nbjudge.model.assignment import Cell, File, Notebook, Role
 from nbjudge.model.marks import Standing
+from nbjudge.model.records import CellKey, Marking
 from nbjudge.model.work import Entry, Work
 from nbjudge.reports import rendering, transcript
 from nbjudge.reports.transcript import ShownCell
 from nbjudge.submission.answers import written
 from nbjudge.submission.archives import Member, is_notebook
-from nbjudge.web.attempts import handed_in_files
+from nbjudge.submission.files import replaced_paths
+from nbjudge.web.attempts import MOST_FILES, handed_in_files
 from nbjudge.web.site import Edition
 
 MOST_STATEMENT = 3  # cells above the answer
@@ -27,36 +29,36 @@ _MARKER = re.compile(r"(?m)^.*\b(?:BEGIN|END) (?:SOLUTION|MARK SCHEME)\b.*\n?")
 _contexts: WeakKeyDictionary[Edition, dict[object, str]] = WeakKeyDictionary()
 
 
-class Decision(Struct, frozen=True):
-    """What the gradebook holds of a grader's for one cell, and the answer that it is about."""
+class Given(Struct, frozen=True):
+    """What graders have given one cell of one attempt, as a form shows it."""
 
     points: float | None = None
     comment: str = ""
     waiting: bool = False
     answer: str = ""  # a digest
+    marking: Marking | None = None
+    grader: str = ""
 
     @property
     def stamp(self) -> str:
-        return _digest(self)
+        return _digest([self.points, self.comment, self.waiting, self.answer])
 
 
-def decision(card: Scorecard | None, notebook: str, cell: str) -> Decision:
-    if card is None:
-        return Decision()
-    grade, comment = card.grades.get((notebook, cell)), card.comments.get((notebook, cell))
-    return Decision(
-        grade.manual_score if grade else None,
-        ((comment and comment.manual_comment) or "").replace("\r\n", "\n").strip(),
-        bool(grade and grade.needs_manual_grade),
-        card.answers.get(notebook, {}).get(cell, ""),
-    )
+def given(attempt: Standing, key: CellKey) -> Given:
+    waiting = any(m.needs_manual for m in attempt.marks if (m.notebook, m.cell) == key)
+    results = (result for result in attempt.result.notebooks if result.name == key[0])
+    answer = next((result.answers.get(key[1], "") for result in results), "")
+    if not (decision := attempt.decisions.get(key)):
+        return Given(waiting=waiting, answer=answer)
+    comment = decision.comment.replace("\r\n", "\n").strip()
+    return Given(decision.points, comment, waiting, answer, decision.marking, decision.grader)
 
 
 class Answer(Struct, frozen=True):
     student: str
-    token: str  # stands for the student in a page, and gives an order that tells nothing
+    token: str  # stands for the answer in a page, and gives an order that tells nothing
     digest: str
-    work: str
+    attempt: Standing
     waiting: bool
     given: tuple[bool, float | None, str]  # waiting, points and comment
 
@@ -104,23 +106,27 @@ class Question(Struct, frozen=True, eq=False):
         text = _MARKER.sub("", text).strip("\n")
         return rendering.source(cell.type, text, cell.attachments) if text.strip() else Markup()
 
-    def answers(self, standings: Iterable[Standing]) -> list[Answer]:
-        """Those that wait for a mark or have one by hand. Unreadable work has none to show."""
+    def given(self, attempt: Standing) -> Given:
+        return given(attempt, (self.notebook.name, self.cell.name))
+
+    def answers(self, standings: Iterable[Standing], every: bool = False) -> list[Answer]:
+        """Those on the graders' desk, or with `every` those of all attempts, that wait for a mark
+        or have one by hand. Unreadable work has none to show."""
         notebook, name = self.notebook.name, self.cell.name
-        found = []
-        for standing in standings:
+        found = {}
+        for attempt in (a for s in standings for a in (s.history if every else [s.desk])):
             mark = next(
-                (m for m in standing.marks if m.cell == name and m.notebook == notebook), None
+                (m for m in attempt.marks if m.cell == name and m.notebook == notebook), None
             )
-            if mark and (mark.needs_manual or mark.by_hand) and not standing.result.problem:
-                id = standing.student.id
-                results = (r for r in standing.result.notebooks if r.name == notebook)
-                token = _token(self.key, id)
+            if mark and (mark.needs_manual or mark.by_hand) and not attempt.result.problem:
+                id = attempt.student.id
+                results = (r for r in attempt.result.notebooks if r.name == notebook)
+                digest = next((result.answers.get(name) for result in results), None)
+                token = _token(self.key, id, digest or attempt.work)
+                given = mark.needs_manual, mark.points, attempt.comments.get((notebook, name), "")
                 # Without a digest, as after stock nbgrader, it is equal to no other.
-                digest = next((result.answers.get(name) for result in results), None) or token
-                given = mark.needs_manual, mark.points, standing.comments.get((notebook, name), "")
-                found.append(Answer(id, token, digest, standing.work, mark.needs_manual, given))
-        return sorted(found, key=lambda answer: answer.token)
+                found[token] = Answer(id, token, digest or token, attempt, mark.needs_manual, given)
+        return [found[token] for token in sorted(found)]
 
     def progress(self, standings: Iterable[Standing]) -> Progress:
         answers = self.answers(standings)
@@ -130,7 +136,9 @@ class Question(Struct, frozen=True, eq=False):
     def cells(self, answer: Answer) -> list[ShownCell]:
         """Wherever in their notebook the answer is written, with the outputs of our own run."""
         edition, notebook = self.edition, self.notebook
-        content = executed(edition.course, edition.name, answer.student, notebook.name)
+        content = executed(
+            edition.course, edition.name, answer.student, answer.attempt.place, notebook.name
+        )
         cells = transcript.executed(notebook, content)
         slots = {cell.id: slot for slot, cell in enumerate(notebook.cells)}
         entries = (
@@ -149,9 +157,11 @@ class Question(Struct, frozen=True, eq=False):
 
     def files(self, answer: Answer) -> list[Member]:
         """Their own, beside the notebook. An answer may point to one."""
-        layout = self.edition.course.layout
-        found = handed_in_files(layout.folder(layout.autograded, self.edition.name, answer.student))
-        return [member for member in found if not is_notebook(member.path)]
+        found = own_files(self.edition, answer.student, answer.attempt)
+        return [
+            Member(file.path, (), len(file.content), partial(io.BytesIO, file.content))
+            for file in found[:MOST_FILES]
+        ]
 
     def equal(self, answer: Answer, others: Sequence[Answer]) -> list[Answer]:
         """The same words can point to different files, and the same code print different things."""
@@ -164,7 +174,7 @@ class Question(Struct, frozen=True, eq=False):
 
     def _context(self, answer: Answer, has_code: bool) -> str:
         known = _contexts.setdefault(self.edition, {})
-        if (key := (self.key, answer.student, answer.work)) not in known:
+        if (key := (self.key, answer.student, answer.attempt.work)) not in known:
             cells = self.cells(answer) if has_code else []
             outputs = [
                 {**output, "execution_count": 0}
@@ -177,6 +187,16 @@ class Question(Struct, frozen=True, eq=False):
         return known[key]
 
 
+def own_files(edition: Edition, owner: str, attempt: Standing) -> list[File]:
+    """What lay beside their notebooks in the run, without the course's files."""
+    if graded := run_of(edition.course, edition.name, owner, attempt.place):
+        found = list(graded.files)
+    else:
+        found = [File(member.path, member.read()) for member in handed_in_files(attempt.folder)]
+    ours = replaced_paths(edition.plan)
+    return [file for file in found if not (is_notebook(file.path) or file.path in ours)]
+
+
 def questions(edition: Edition) -> list[Question]:
     return [
         Question(edition, notebook, cell)
@@ -187,8 +207,8 @@ def questions(edition: Edition) -> list[Question]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _token(key: tuple[str, str, str], student: str) -> str:
-    return _digest([key, student])
+def _token(key: tuple[str, str, str], student: str, answer: str) -> str:
+    return _digest([key, student, answer])
 
 
 def _digest(value: object) -> str:

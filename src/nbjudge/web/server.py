@@ -26,8 +26,7 @@ from starlette.responses import Response
 from nbjudge.engine.pool import cores
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import links
-from nbjudge.gradebook.schema import transaction
-from nbjudge.platforms import attempts
+from nbjudge.gradebook.database import transaction
 from nbjudge.settings import Course
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.graders import GraderPages
@@ -35,7 +34,7 @@ from nbjudge.web.grading import TICK, Grading
 from nbjudge.web.guards import Guard
 from nbjudge.web.marking import MarkingPages
 from nbjudge.web.replies import Refusal
-from nbjudge.web.site import Site, log
+from nbjudge.web.site import Site, check_settings, log
 from nbjudge.web.staff import StaffDoor
 from nbjudge.web.students import StudentPages
 
@@ -55,17 +54,18 @@ def run(course: Course, address: Address, jobs: int | None, tell: Callable[[str]
     if not course.layout.assignments(course.layout.release):
         raise CannotRun("Nothing is released here. Run `nbjudge release` in the course's folder.")
     _require_tls(address, url)
+    check_settings(course)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # the sender is told
     with transaction(course):
         pass  # makes our tables, since the pages only read
-    attempts.finish(course.layout)
     _allow_many_connections()
     gc.freeze()  # so that forked processes go on sharing this one's memory
     with contextlib.closing(Renderer()) as renderer, _alone(course), _listen(address) as listener:
         if url == course.settings.trait_defaults("url"):
             url = _own_url(address, listener)
         site, secret = Site(course), links.new_secret()
+        site.remember_links()
         grading = Grading(site, jobs or len(cores()))
         config = uvicorn.Config(
             Guard(_app(site, grading, renderer, url, secret), url),
@@ -105,7 +105,7 @@ def _app(site: Site, grading: Grading, renderer: Renderer, url: str, secret: str
         return hmac.compare_digest(links.hashed(offered), digest)
 
     digest, base = links.hashed(secret), unquote(urlsplit(url).path)
-    door = StaffDoor(site, grading, base, is_instructors)
+    door = StaffDoor(site, base, is_instructors)
     app = Starlette(
         routes=[
             *StudentPages(site, grading, renderer, base).routes(),
@@ -132,6 +132,8 @@ def _refuse(request: Request, error: Exception) -> Response:
 async def _refresh(site: Site) -> None:
     while True:
         await asyncio.sleep(TICK)
+        with contextlib.suppress(CannotRun):
+            await asyncio.to_thread(site.remember_links)
         for edition in site.loaded():
             with contextlib.suppress(Exception):  # a grader's page will meet it too, and say why
                 await asyncio.to_thread(edition.standings.refresh)

@@ -8,10 +8,14 @@ from collections.abc import Hashable
 from functools import cached_property
 from pathlib import Path
 
+from nbjudge.course import source
 from nbjudge.course.assignment import load_plan, release_id
 from nbjudge.course.feedback import Pages
 from nbjudge.course.modules import solved_in_release
 from nbjudge.errors import CannotRun
+from nbjudge.gradebook import calendar, links
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.late_penalty import LatePolicy
 from nbjudge.language import say
 from nbjudge.model.assignment import Plan
 from nbjudge.model.notes import Note
@@ -21,6 +25,15 @@ from nbjudge.submission.archives import walk
 from nbjudge.web.standings import LiveStandings
 
 log = logging.getLogger("nbjudge")
+
+
+def check_settings(course: Course) -> None:
+    """All of them, so that no mistake waits for a student's request to show itself."""
+    course.require()
+    for name in course.assignments():
+        calendar.from_settings(course, name)
+        source.data_folders(course, name)
+        LatePolicy(course, name)
 
 
 class Edition:
@@ -69,6 +82,7 @@ class Site:
         self._configs = {folder / "nbgrader_config.py" for folder in (Path(), course.layout.root)}
         self._stamp = self._config_stamp()
         self._editions: dict[str, Edition] = {}
+        self._students: dict[str, str] = {}  # by the hashes of their links
         self._lock = threading.RLock()
         self.config_error = ""
 
@@ -83,20 +97,47 @@ class Site:
                 self._stamp = stamp
                 try:
                     course = Course.here()
-                    for name in course.layout.assignments(course.layout.release):
-                        course.settings_for(name)
+                    self._check(course)
                     self._course, self.config_error = course, ""
                 except CannotRun as error:
                     self.config_error = f"{error} The earlier settings still hold."
                     log.error(self.config_error)
             return self._course
 
+    def _check(self, course: Course) -> None:
+        """Raises unless all that works under the present settings would work under these."""
+        old = self._course
+        if (course.coursedir.db_url, course.layout) != (old.coursedir.db_url, old.layout):
+            raise CannotRun(
+                "nbgrader_config.py names another gradebook or folder, which needs a restart."
+            )
+        check_settings(course)
+        for name in self._editions.keys() & course.assignments():
+            load_plan(course, name)
+
     def released(self) -> list[str]:
         layout = self.course().layout
         return layout.assignments(layout.release)
 
     def open(self) -> list[str]:
-        return [name for name in self.released() if self.course().settings_for(name).open]
+        """Those that students see now, whether or not they have closed."""
+        course, now = self.course(), calendar.now()
+        return [
+            name for name in self.released() if calendar.from_settings(course, name).is_open(now)
+        ]
+
+    def remember_links(self) -> None:
+        with reading(self.course()) as connection:
+            self._students = {digest: id for id, digest in links.hashes(connection).items()}
+
+    def remembered(self, secret: str, name: str) -> tuple[str, Edition] | None:
+        """The link's student and the open assignment, as last seen. It waits for nothing, so that
+        an upload is stamped and stored even while the gradebook is busy."""
+        student, edition = self._students.get(links.hashed(secret)), self._editions.get(name)
+        if not (student and edition and edition.assignment.notebooks):
+            return None
+        is_open = calendar.from_settings(self._course, name).is_open(calendar.now())
+        return (student, edition) if is_open and student not in self._course.excluded else None
 
     def edition(self, name: str) -> Edition:
         course = self.course()

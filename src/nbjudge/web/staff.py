@@ -11,11 +11,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from nbjudge.gradebook import links
+from nbjudge.gradebook.database import reading
 from nbjudge.gradebook.links import Staff
-from nbjudge.gradebook.schema import reading
 from nbjudge.model.assignment import MB
 from nbjudge.web import replies
-from nbjudge.web.grading import Grading
 from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition, Site
 
@@ -59,10 +58,8 @@ class Visit:
 class StaffDoor:
     """The only way to make a route under a grader's link."""
 
-    def __init__(
-        self, site: Site, grading: Grading, base: str, is_instructors: Callable[[str], bool]
-    ) -> None:
-        self._site, self._grading, self._base = site, grading, base
+    def __init__(self, site: Site, base: str, is_instructors: Callable[[str], bool]) -> None:
+        self._site, self._base = site, base
         self._is_instructors = is_instructors
 
     def route(
@@ -80,7 +77,6 @@ class StaffDoor:
             response = await asyncio.to_thread(handle, visit)
             if visit.decided:
                 visit.edition.standings.changed(visit.decided)
-                self._grading.check(visit.edition, sorted(visit.decided))
             return response if isinstance(response, Response) else await response
 
         return Route(f"{self._base}/g/{{secret}}{path}", endpoint, methods=[method])

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from nbjudge.gradebook.marks import load_standings
+from nbjudge.course.book import load_standings
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Standing
 from nbjudge.settings import Course
@@ -43,7 +43,10 @@ class LiveStandings:
                 changed, self._changed = self._changed, set()
             if changed:
                 found = load_standings(self._course, self._plan, only=changed)
+                for id in changed:  # a team-mate's first upload takes their own row away
+                    self._rows.pop(id, None)
                 self._rows |= {standing.student.id: standing for standing in found}
+                self._rows = dict(sorted(self._rows.items()))
             return list(self._rows.values())
 
     def refresh(self) -> None:

@@ -4,35 +4,43 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
+from typing import TypeVar
 from urllib.parse import quote
 
 from markupsafe import Markup
-from starlette.datastructures import UploadFile
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import links
-from nbjudge.gradebook.schema import reading
+from nbjudge.gradebook import calendar, links
+from nbjudge.gradebook.database import reading
+from nbjudge.intake import folders
 from nbjudge.model.marks import Standing
-from nbjudge.web import replies, uploads
-from nbjudge.web.attempts import StudentAttempts, accept
+from nbjudge.web import held, replies, uploads
+from nbjudge.web.attempts import StudentAttempts, check, receipt, require_modules
 from nbjudge.web.feedback import Renderer
-from nbjudge.web.grading import Grading
+from nbjudge.web.grading import WRITERS, Grading
 from nbjudge.web.guards import Allowance
 from nbjudge.web.replies import Refusal, wants_json
 from nbjudge.web.site import Edition, Site
 
+T = TypeVar("T")
 PATIENCE = 2.0  # seconds for which a reply to an upload waits for the marks
+HURRY = 2.0  # seconds for which an upload waits for the gradebook, before it is stored unchecked
 
 
 class StudentPages:
     def __init__(self, site: Site, grading: Grading, renderer: Renderer, base: str) -> None:
         self._site, self._grading, self._renderer, self._base = site, grading, renderer, base
         self._allowances: dict[str, Allowance] = defaultdict(Allowance)  # by the link's hash
+        self._busy_until = 0.0  # the gradebook has just kept an upload waiting
+        self._writers = ThreadPoolExecutor(WRITERS)  # the usual threads may all wait for a lock
 
     def routes(self) -> list[Route]:
         link = f"{self._base}/s/{{secret}}"
@@ -53,6 +61,9 @@ class StudentPages:
         student, editions = await asyncio.to_thread(self._look_up, request)
         return student, self._allowances[key], editions
 
+    def _home(self, secret: str) -> str:
+        return f"{self._base}/s/{secret}"
+
     def _look_up(self, request: Request) -> tuple[str, list[Edition]]:
         secret, name = request.path_params["secret"], request.path_params.get("name")
         course = self._site.course()
@@ -60,7 +71,7 @@ class StudentPages:
             student = links.find_student(connection, secret)
         if student is None or student in course.excluded:
             raise Refusal.not_found()
-        request.state.home = f"{self._base}/s/{secret}"
+        request.state.home = self._home(secret)
         names = [each for each in self._site.open() if name in (None, each)]
         editions = []
         for each in names:
@@ -80,7 +91,7 @@ class StudentPages:
         async with allowance.turn:
             history = await asyncio.to_thread(StudentAttempts, edition, student)
         if history.waits:  # it may have come by another way than an upload
-            self._grading.ask(edition.name, student)
+            self._grading.ask(edition.name, history.owner)
         return history
 
     async def home(self, request: Request) -> Response:
@@ -94,7 +105,7 @@ class StudentPages:
         student, allowance, [edition] = await self._admit(request)
         history = await self._history(student, allowance, edition)
         if wants_json(request):
-            return self._json(request, history, (history.uploads or [history.standing])[-1])
+            return self._json(request, history, (history.uploads or (history.standing,))[-1])
         return _overview(request, [history])
 
     async def release(self, request: Request) -> Response:
@@ -103,27 +114,59 @@ class StudentPages:
             return replies.download(*await asyncio.to_thread(lambda: edition.release))
 
     async def hand_in(self, request: Request) -> Response:
-        student, allowance, [edition] = await self._admit(request)
+        secret, name = request.path_params["secret"], request.path_params["name"]
+        if known := self._site.remembered(secret, name):
+            (student, edition), allowance = known, self._allowances[links.hashed(secret)]
+            request.state.home, request.state.language = self._home(secret), edition.language
+            allowance.requests.spend()
+        else:
+            student, allowance, [edition] = await self._admit(request)
         allowance.uploads.spend()
-        started = time.monotonic()
-        async with uploads.receive(request, edition.plan.limits.notebook_mb) as files:
-            arrived, now = time.monotonic(), datetime.now(UTC).replace(tzinfo=None)
-            async with allowance.turn:
-                if arrived - started > PATIENCE:  # it may have been closed since
-                    edition = (await asyncio.to_thread(self._look_up, request))[1][0]
-                async with self._grading.arriving():
-                    place = await asyncio.to_thread(_keep, edition, student, files, now)
-        grading = self._grading.ask(edition.name, student, retry=True)
-        address = _address(request, edition)
-        if not (is_crowded := self._grading.is_crowded):
-            await asyncio.wait([grading], timeout=max(0, arrived + PATIENCE - time.monotonic()))
+        async with uploads.receive(request, edition.plan.limits.notebook_mb) as form:
+            arrived, now = time.monotonic(), calendar.now()
+            async with allowance.arrival, self._grading.arriving():
+                files = await self._write(lambda: {n: f.file.read() for n, f in form.items()})
+                history = await self._checked(request, student)
+                if not (same := history and check(history, files, now)):
+                    await self._write(partial(_store, edition, student, files, now))
+        owner = history.owner if history else student
+        grading = self._grading.ask(name, owner, retry=True)
+        address = f"{_address(request, edition)}/{same.place if same else receipt(now)}"
+        if not history or self._grading.is_crowded:
+            # With no time to see whether an earlier upload was refused.
+            number = same.attempt if same else history.standing.attempts + 1 if history else None
+            if wants_json(request):
+                return self._waiting(address, number)
+            values = {"edition": edition, "number": number, "home": request.state.home}
+            response = replies.page("waiting.html", edition.language, 202, time=None, **values)
+            response.headers["Refresh"] = f"{self._grading.pause}; url={address}"
+            return response
+        await asyncio.wait([grading], timeout=max(0, arrived + PATIENCE - time.monotonic()))
         if not wants_json(request):
-            return RedirectResponse(f"{address}/{place}", 303)
-        if is_crowded:  # with no time to see whether an earlier upload was unreadable
-            return self._waiting(f"{address}/{place}", place)
-        edition = await asyncio.to_thread(self._site.edition, edition.name)
+            return RedirectResponse(address + "?again=1" * bool(same), 303)
+        edition = await asyncio.to_thread(self._site.edition, name)
         history = await self._history(student, allowance, edition)
-        return self._json(request, history, history.upload(place))
+        upload = history.upload(same.place if same else receipt(now))
+        return self._json(
+            request, history, replace(upload, same_as=upload.attempt) if same else upload
+        )
+
+    async def _write(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._writers, work)
+
+    async def _checked(self, request: Request, student: str) -> StudentAttempts | None:
+        """None if the gradebook is busy. The limits are then applied once it can be written."""
+
+        def look() -> StudentAttempts:
+            return StudentAttempts(self._look_up(request)[1][0], student)
+
+        if time.monotonic() < self._busy_until:
+            return None
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(look), HURRY)
+        except (TimeoutError, CannotRun):
+            self._busy_until = time.monotonic() + HURRY
+            return None
 
     async def attempt(self, request: Request) -> Response:
         student, allowance, [edition] = await self._admit(request)
@@ -131,36 +174,43 @@ class StudentPages:
         upload = history.upload(request.path_params["place"])
         if wants_json(request):
             return self._json(request, history, upload)
-        values = {"history": history, "upload": upload, "home": request.state.home}
+        same = upload.same_as or (upload.attempt if "again" in request.query_params else 0)
+        values = {"history": history, "upload": upload, "home": request.state.home, "same": same}
         if upload.waiting:
-            response = replies.page("waiting.html", edition.language, 202, **values)
+            about = {"edition": edition, "number": upload.attempt, "time": upload.handed_in}
+            response = replies.page("waiting.html", edition.language, 202, **about, **values)
             response.headers["Refresh"] = str(self._grading.pause)
             return response
         if upload.unreadable and upload.score is None:
             return _overview(request, [history], refused=upload)
+        if history.is_held and upload.score is not None:
+            checks = list(held.checks(edition, upload))
+            return replies.page("held.html", edition.language, checks=checks, **values)
         notebook = request.query_params.get("notebook") or next(iter(edition.outlines))
         if notebook not in edition.outlines:
             raise Refusal.not_found()
         top = replies.render("attempt_bar.html", edition.language, notebook=notebook, **values)
         async with allowance.turn:
             return await self._renderer.page(
-                edition.name, history.shown(upload), notebook, Markup(top)
+                edition.name, history.owner, upload, notebook, Markup(top)
             )
 
     def _json(self, request: Request, history: StudentAttempts, upload: Standing) -> Response:
         if upload.waiting:
-            address = f"{_address(request, history.edition)}/{upload.attempt}"
-            return self._waiting(address, history.number(upload))
+            address = f"{_address(request, history.edition)}/{upload.place}"
+            return self._waiting(address, upload.attempt)
         refused = upload.unreadable and upload.score is None
         return JSONResponse(_summary(history, upload), 422 if refused else 200)
 
-    def _waiting(self, address: str, attempt: int) -> Response:
+    def _waiting(self, address: str, attempt: int | None) -> Response:
         headers = {"Location": address, "Retry-After": str(self._grading.pause)}
         return JSONResponse({"status": "waiting", "attempt": attempt}, 202, headers)
 
 
-def _keep(edition: Edition, student: str, files: dict[str, UploadFile], now: datetime) -> int:
-    return accept(edition, student, {name: f.file.read() for name, f in files.items()}, now)
+def _store(edition: Edition, student: str, files: dict[str, bytes], now: datetime) -> None:
+    require_modules(edition, files)
+    folders.receive(edition.course.layout, edition.name, student, files, now)
+    edition.standings.changed([student])
 
 
 def _address(request: Request, edition: Edition) -> str:
@@ -170,7 +220,7 @@ def _address(request: Request, edition: Edition) -> str:
 def _overview(
     request: Request, histories: list[StudentAttempts], refused: Standing | None = None
 ) -> Response:
-    now = datetime.now(UTC)
+    now = calendar.now().replace(tzinfo=UTC)
 
     def urgency(history: StudentAttempts) -> tuple[int, float]:
         """What is due next, then what has no deadline, then the most recently due."""
@@ -191,11 +241,18 @@ def _overview(
 
 def _summary(history: StudentAttempts, upload: Standing) -> dict[str, object]:
     """All that JSON tells a student."""
-    told: dict[str, object] = {"attempt": history.number(upload), "attempts_left": history.left}
+    told: dict[str, object] = {"attempt": upload.attempt, "attempts_left": history.left}
     if upload.waiting:
         return {"status": "waiting", **told}
     if upload.score is None and (cause := history.cause(upload)):
         told["error"] = history.edition.say(cause)
+    if upload.same_as:
+        told["same_as"] = upload.same_as
+    if history.is_held:
+        visible = {check.name: check.verdict for check in held.checks(history.edition, upload)}
+        status = "held" if upload.score is not None else upload.status.value
+        unknown = dict.fromkeys(("score", "bonus", "penalty", "counts", "counted_score"))
+        return {"status": status, **unknown, "tasks": {}, "visible": visible, **told}
     return {
         "status": upload.status.value,
         "score": upload.score,

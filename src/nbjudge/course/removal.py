@@ -5,29 +5,21 @@ Rows are found by their shape, so a new table needs no code here: it has a colum
 """
 
 import contextlib
-import importlib
-import pkgutil
+import itertools
+import shutil
 from collections.abc import Collection, Iterator
-from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sql
 from nbgrader.utils import rmtree
 
-from nbjudge import gradebook
 from nbjudge.disk import Layout
 from nbjudge.gradebook import cells
-from nbjudge.gradebook.schema import (
-    ACCOUNT,
-    GROUP,
-    NBGRADER,
-    OURS,
-    STUDENT,
-    SUBMISSION,
-    transaction,
-)
-from nbjudge.gradebook.students import MEMBERSHIP, load_holders, team_ids
-from nbjudge.platforms.attempts import move
+from nbjudge.gradebook.database import transaction
+from nbjudge.gradebook.schema import ACCOUNT, GROUP, MEMBERSHIP, NBGRADER, OURS, STUDENT, SUBMISSION
+from nbjudge.gradebook.teams import EVERY_ASSIGNMENT, load_sharing, team_ids
+from nbjudge.intake import downloads, folders
+from nbjudge.sandbox.scratch import remove
 from nbjudge.settings import Course
 
 
@@ -35,17 +27,9 @@ def _steps(layout: Layout) -> tuple[str, ...]:
     return layout.attempts, layout.autograded, layout.feedback, layout.submitted
 
 
-@cache
-def _our_tables() -> list[sql.Table]:
-    """A table is known only once the module that declares it is imported."""
-    for module in pkgutil.iter_modules(gradebook.__path__):
-        importlib.import_module(f"{gradebook.__name__}.{module.name}")
-    return list(OURS.tables.values())
-
-
 def _per_student(connection: sql.Connection) -> list[sql.Table]:
     made = set(sql.inspect(connection).get_table_names())
-    return [table for table in _our_tables() if "student" in table.c and table.name in made]
+    return [table for table in OURS.tables.values() if "student" in table.c and table.name in made]
 
 
 def _folders(layout: Layout, students: Collection[str]) -> Iterator[tuple[str, Path]]:
@@ -73,8 +57,9 @@ def pass_on_team_work(course: Course, students: Collection[str]) -> list[tuple[s
     passed = []
     with transaction(course) as connection:
         people = set(students) - team_ids(connection)
-        for name in connection.scalars(sql.select(MEMBERSHIP.c.assignment).distinct()).all():
-            holders = load_holders(connection, name)
+        names = set(connection.scalars(sql.select(MEMBERSHIP.c.assignment).distinct()))
+        for name in sorted(names - {EVERY_ASSIGNMENT}):
+            holders = load_sharing(connection, course, name).holders
             heirs = {holders[id]: id for id in sorted(holders.keys() - students, reverse=True)}
             for old in sorted(people & heirs.keys()):
                 hand_over(connection, course.layout, name, old, heirs[old])
@@ -86,6 +71,9 @@ def forget(course: Course, students: Collection[str]) -> None:
     """Files go first: while the rows remain, an interrupted call can be repeated."""
     for student, folder in list(_folders(course.layout, students)):
         _remove(folder, student)
+    remove(downloads.draft(course.layout))  # a killed run may have left it
+    for name, student in itertools.product(course.assignments(), students):
+        remove(folders.inbox(course.layout, name) / student)
     with transaction(course) as connection:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA secure_delete = ON")
@@ -105,7 +93,7 @@ def _remove(folder: Path, student: str) -> None:
 
 def _delete_students(connection: sql.Connection, students: Collection[str]) -> None:
     made = set(sql.inspect(connection).get_table_names())
-    tables = [table for table in (*NBGRADER.values(), *_our_tables()) if table.name in made]
+    tables = [table for table in (*NBGRADER.values(), *OURS.tables.values()) if table.name in made]
 
     def delete(table: sql.Table, chosen: sql.ColumnElement[bool]) -> None:
         for key in (key for child in tables for key in child.foreign_keys):
@@ -121,7 +109,10 @@ def _delete_students(connection: sql.Connection, students: Collection[str]) -> N
 def has_work(connection: sql.Connection, layout: Layout, assignment: str, student: str) -> bool:
     parent = cells.assignment_id(connection, assignment)
     row = connection.scalar(SUBMISSION.select().filter_by(assignment_id=parent, student_id=student))
-    return bool(row) or layout.folder(layout.submitted, assignment, student).exists()
+    kept = layout.folder(layout.attempts, assignment, student)
+    return (
+        bool(row) or kept.exists() or layout.folder(layout.submitted, assignment, student).exists()
+    )
 
 
 def hand_over(
@@ -140,7 +131,8 @@ def hand_over(
     for step in _steps(layout):
         folder, target = (layout.folder(step, assignment, student) for student in (old, new))
         if folder.exists() and not target.exists():
-            move(folder, target)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder, target)
             _remove(folder, old)
 
 

@@ -1,4 +1,4 @@
-"""Writes autograded/, where the formgrader finds the attempt that counts.
+"""Writes autograded/, where the formgrader finds the attempt on the grader's desk.
 
 The instructor's files are stored once, and each student's folder links to them.
 """
@@ -16,13 +16,15 @@ from msgspec.structs import replace
 from nbgrader.utils import rmtree
 
 from nbjudge.gradebook.fingerprints import file_digests
-from nbjudge.gradebook.scorecards import Digests, Scorecard
+from nbjudge.intake.folders import small_file
 from nbjudge.model.assignment import File, Notebook, Plan
+from nbjudge.model.records import Digests
 from nbjudge.model.results import Graded
 from nbjudge.notebook.read import Unreadable, read_notebook
 from nbjudge.settings import Course
 from nbjudge.submission import modules
 from nbjudge.submission.answers import digests
+from nbjudge.submission.files import EXCHANGE_FILES
 from nbjudge.submission.repair import repair
 
 SHARED = ".files"  # the dot hides it from nbgrader
@@ -41,9 +43,15 @@ class Autograded:
             if file.path not in withheld and not file.path.endswith(".ipynb")
         }
 
-    def write(self, card: Scorecard, graded: Graded, exchange: Mapping[str, bytes]) -> None:
-        if graded.result.problem:
-            self.write_stand_in(card)
+    def write(self, student: str, graded: Graded, attempt: Path | None, has_rows: bool) -> None:
+        """`attempt` is the folder that was graded."""
+        if problem := graded.result.problem:
+            # The formgrader fails on a submission that has rows and no notebook.
+            notebooks = self._plan.assignment.notebooks if has_rows else ()
+            if files := {f"{nb.name}.ipynb": _stand_in(nb, str(problem)) for nb in notebooks}:
+                self._replace(student, files)
+            else:
+                shutil.rmtree(self._folder(student), ignore_errors=True)
             return
         ours = {file.path for file in self._plan.files}.difference(self._plan.editable)
         files = {
@@ -52,15 +60,12 @@ class Autograded:
             if file.path not in ours and not file.path.endswith(".ipynb")
         }
         files |= {f"{name}.ipynb": content for name, content in graded.executed.items()}
-        self._replace(card.student, files | dict(exchange))
+        exchange = {name: small_file(attempt, name) for name in EXCHANGE_FILES if attempt}
+        self._replace(student, files | {name: text for name, text in exchange.items() if text})
 
-    def write_stand_in(self, card: Scorecard) -> None:
-        """For work that is not graded. The formgrader fails on a submission without a notebook."""
-        if not (card.submission and card.stored):
-            shutil.rmtree(self._folder(card.student), ignore_errors=True)
-            return
-        cause, notebooks = str(card.stored.result.problem), self._plan.assignment.notebooks
-        self._replace(card.student, {f"{nb.name}.ipynb": _stand_in(nb, cause) for nb in notebooks})
+    def has_notebook(self, student: str) -> bool:
+        folder, notebooks = self._folder(student), self._plan.assignment.notebooks
+        return any(os.path.exists(f"{folder}/{notebook.name}.ipynb") for notebook in notebooks)
 
     def answers(self, student: str) -> Digests:
         """Those in the notebooks that lie here now, which are what a grader has marked."""

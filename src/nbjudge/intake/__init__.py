@@ -1,0 +1,1 @@
+"""The only maker of attempts: from the server, a download, the exchange or submitted/."""
