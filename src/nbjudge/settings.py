@@ -36,6 +36,7 @@ class Overridable(Configurable):
     teams = Bool(None, allow_none=True).tag(config=True)
     weight = Float(None, min=0, allow_none=True).tag(config=True)
     counts = Enum(("latest", "best"), "latest").tag(config=True)
+    queries = Bool(True).tag(config=True)
 
     memory_mb = Int(DEFAULT.memory_mb, min=1).tag(config=True)
     output_mb = Float(DEFAULT.output_mb, min=0.001).tag(config=True)

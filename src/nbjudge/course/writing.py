@@ -16,7 +16,7 @@ from nbjudge.gradebook.schema import VIEW, put
 from nbjudge.intake import folders, limits
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import BY_NBGRADER, Decision, Extension, Review, Run, Source
+from nbjudge.model.records import BY_NBGRADER, Event, Extension, Run, Source
 from nbjudge.model.results import Graded
 from nbjudge.sandbox.scratch import remove
 from nbjudge.settings import Course
@@ -93,7 +93,7 @@ class OpenBook(Book):
             dossier.known = replace(dossier.known, runs=runs)
             self._fresh[owner, attempt.place] = graded
 
-    def decide(self, owner: str, decision: Decision | Review) -> None:
+    def decide(self, owner: str, decision: Event) -> None:
         dossier = self.dossier(owner)
         dossier.known = replace(dossier.known, decisions=(*dossier.known.decisions, decision))
 

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from nbjudge.model.assignment import Assignment, Task
 from nbjudge.model.marks import PENALTY_UNKNOWN, TO_MARK, Concern, Standing
 from nbjudge.model.notes import Note, note
+from nbjudge.model.records import Query
 from nbjudge.notebook import outline
 
-NOT_GRADED, FLAGGED, LATE, TO_BE_MARKED = range(4)
+NOT_GRADED, FLAGGED, ASKED, LATE, TO_BE_MARKED = range(5)
 GENERATED_ID = re.compile(r"cell-[0-9a-f]+")  # what nbgrader's panel calls a cell by default
 
 
@@ -34,6 +35,8 @@ def needs_a_person(assignment: Assignment, standings: Sequence[Standing]) -> lis
 
 def _ranked(standing: Standing, titles: "Titles") -> Iterator[tuple[int, str]]:
     yield from ((FLAGGED, titles.say(flag, standing)) for flag in standing.flags)
+    for query in standing.open_queries:
+        yield ASKED, f"A query about {titles.asked(query)} waits for a reply on the server."
     if problem := standing.result.problem:
         yield NOT_GRADED, f"not graded. {titles.say(problem, standing)}"
         return
@@ -63,6 +66,12 @@ class Titles:
     def cell(self, notebook: str, name: str) -> str:
         title = self._placed(notebook, f"“{self._outlines[notebook].cells[name]}”")
         return title if GENERATED_ID.fullmatch(name) else f"{title} ({name})"
+
+    def asked(self, query: Query) -> str:
+        """A later release may have dropped the task."""
+        found = self._outlines.get(query.notebook)
+        title = found.tasks.get(query.task, query.task) if found else query.task
+        return self._placed(query.notebook, f"“{title}”")
 
     def say(self, item: Note, standing: Standing) -> str:
         """In English. `standing` tells which notebook the note is about."""

@@ -28,10 +28,10 @@ from nbjudge.model.records import (
     Decision,
     Folder,
     Records,
-    Review,
     Run,
     Source,
     Turn,
+    waits_for_release,
 )
 from nbjudge.model.results import Result
 
@@ -79,6 +79,7 @@ def standing(
     common = {
         "attempts": max((entry.standing.attempt for entry in entries), default=0),
         "attempts_left": None if policy.attempts is None else max(0, policy.attempts - used),
+        "conversations": records.conversations(),
     }
     history = tuple(replace(e.standing, counts=e is counted, **common) for e in entries)
     if not counted:
@@ -99,8 +100,8 @@ def for_student(
 ) -> Standing:
     """Until the instructor releases them, it is as if no grader had given a mark or a comment."""
     if not is_released:
-        reviews = tuple(each for each in records.decisions if isinstance(each, Review))
-        records = replace(records, decisions=reviews)
+        shown = tuple(each for each in records.decisions if not waits_for_release(each))
+        records = replace(records, decisions=shown)
     return standing(records, student, policy, folders)
 
 

@@ -18,12 +18,12 @@ from nbjudge.gradebook.schema import (
     RUN,
     put,
 )
-from nbjudge.model.records import Attempt, Decision, Extension, Records, Review, Run
+from nbjudge.model.records import Attempt, Event, Extension, Records, Run
 
 _DECODERS: dict[sql.Table, "msgspec.json.Decoder[Any]"] = {
     ATTEMPT: msgspec.json.Decoder(Attempt),
     RUN: msgspec.json.Decoder(Run),
-    DECISION: msgspec.json.Decoder(Decision | Review),
+    DECISION: msgspec.json.Decoder(Event),
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nbjudge.model.notes import Kind, Note, note
-from nbjudge.model.records import CellKey, Decision
+from nbjudge.model.records import CellKey, Conversation, Decision, Query
 from nbjudge.model.results import Outcome, Result
 
 TO_MARK = "To be marked by hand: {cells}."
@@ -84,6 +84,11 @@ class Standing(Struct, frozen=True):
     attempts_left: int | None = None  # None: there is no limit
     history: "tuple[Standing, ...]" = ()  # how they would stand by each, oldest first
     rival: "Standing | None" = None  # one that may come to count, once a person has looked at it
+    conversations: tuple[Conversation, ...] = ()
+
+    @property
+    def open_queries(self) -> list[Query]:
+        return [each.query for each in self.conversations if not each.reply]
 
     @property
     def desk(self) -> "Standing":

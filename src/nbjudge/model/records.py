@@ -67,6 +67,15 @@ class Marking(Struct, frozen=True):
     items: tuple[int, ...] = ()
     adjustment: float = 0  # what they gave beyond the items; with no items, the whole mark
     remark: str = ""
+    typed: bool = False  # they typed the points, and did not take the items' sum
+
+
+class Cause(StrEnum):
+    """What made a decision."""
+
+    ENTERED = "entered"
+    RUBRIC = "rubric"  # a change to an item that the answer has
+    UNDO = "undo"
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -83,6 +92,11 @@ class Decision(Struct, frozen=True, omit_defaults=True, tag=True):
     unconfirmed: bool = False  # it was given for another answer, before decisions were stored
     grader: str = ""
     time: datetime | None = None
+    cause: Cause = Cause.ENTERED
+
+    def is_for_same_answer(self, other: "Decision") -> bool:
+        is_same = self.place == other.place or (bool(self.answer) and self.answer == other.answer)
+        return is_same and (self.notebook, self.cell) == (other.notebook, other.cell)
 
 
 class Review(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -97,6 +111,39 @@ class Review(Struct, frozen=True, omit_defaults=True, tag=True):
     time: datetime | None = None
 
 
+class Query(Struct, frozen=True, tag=True):
+    """A student asks about the mark of one task. In a team, it is the whole team's."""
+
+    notebook: str
+    task: str
+    place: int  # of the attempt that they were reading
+    text: str
+    time: datetime
+
+
+class Reply(Struct, frozen=True, omit_defaults=True, tag=True):
+    """A grader's reply to the task's open query."""
+
+    notebook: str
+    task: str
+    text: str
+    grader: str
+    time: datetime
+    with_marks: bool = False  # the task had a manual mark or a comment, so it is released with them
+
+
+class Conversation(Struct, frozen=True):
+    query: Query
+    reply: Reply | None = None  # None: the query is open
+
+
+Event = Decision | Review | Query | Reply
+
+
+def waits_for_release(event: Event) -> bool:
+    return isinstance(event, Decision) or (isinstance(event, Reply) and event.with_marks)
+
+
 class Extension(Struct, frozen=True, omit_defaults=True):
     until: datetime | None = None
     days: float | None = None
@@ -107,7 +154,20 @@ class Records(Struct, frozen=True):
     owner: str
     attempts: tuple[Attempt, ...] = ()  # by place
     runs: dict[int, Run] = {}  # by place
-    decisions: tuple[Decision | Review, ...] = ()  # oldest first
+    decisions: tuple[Event, ...] = ()  # oldest first
+
+    def conversations(self) -> tuple[Conversation, ...]:
+        """Oldest first."""
+        found: list[Conversation] = []
+        last: dict[tuple[str, str], int] = {}  # where each task's latest query is
+        for event in self.decisions:
+            if isinstance(event, Query):
+                last[event.notebook, event.task] = len(found)
+                found.append(Conversation(event))
+            elif isinstance(event, Reply):
+                at = last[event.notebook, event.task]
+                found[at] = Conversation(found[at].query, event)
+        return tuple(found)
 
     def in_order(self) -> list[Attempt]:
         """Oldest first, without those that a person has replaced or ruled out."""
