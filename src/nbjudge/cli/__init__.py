@@ -22,6 +22,7 @@ from nbjudge.cli import (
     release,
     report,
     serve,
+    similar,
     site,
     start,
 )
@@ -38,6 +39,7 @@ for command in (
     grade.grade,
     feedback.feedback,
     report.report,
+    similar.similar,
     export.export,
     serve.serve,
     invite.invite,

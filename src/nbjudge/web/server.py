@@ -34,6 +34,7 @@ from nbjudge.web.grading import TICK, Grading
 from nbjudge.web.guards import Guard
 from nbjudge.web.marking import MarkingPages
 from nbjudge.web.replies import Refusal
+from nbjudge.web.similar import SimilarPages
 from nbjudge.web.site import Site, check_settings, log
 from nbjudge.web.staff import StaffDoor
 from nbjudge.web.students import StudentPages
@@ -111,6 +112,7 @@ def _app(site: Site, grading: Grading, renderer: Renderer, url: str, secret: str
             *StudentPages(site, grading, renderer, base).routes(),
             *GraderPages(door, site, grading, renderer).routes(),
             *MarkingPages(door).routes(),
+            *SimilarPages(door).routes(),
         ],
         exception_handlers=dict.fromkeys((Refusal, HTTPException, CannotRun, OSError), _refuse),
         lifespan=lifespan,

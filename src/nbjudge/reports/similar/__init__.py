@@ -1,0 +1,1 @@
+"""Finds pairs of students whose own code is alike."""

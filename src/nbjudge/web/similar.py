@@ -1,0 +1,97 @@
+"""Graders' pages of similar work. Another process compares the class, so no other page waits."""
+
+import asyncio
+import multiprocessing
+from collections import defaultdict
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from nbjudge.course.forks import follow_parent
+from nbjudge.course.similar import authors
+from nbjudge.model.assignment import Plan
+from nbjudge.reports.similar.authors import Author
+from nbjudge.reports.similar.findings import NOT_PROOF, Findings
+from nbjudge.web.replies import Refusal
+from nbjudge.web.site import Edition
+from nbjudge.web.staff import StaffDoor, Visit
+
+SMALL_CLASS = 200  # works; a grader waits for these, and gets a notice for more
+PATIENCE = 30  # seconds
+
+
+class Latest:
+    """One assignment's last findings, and the comparison that is under way."""
+
+    def __init__(self) -> None:
+        self.found: Findings | None = None
+        self.running: asyncio.Task[Findings] | None = None
+        self._made_of: object = None
+
+    async def update(self, edition: Edition, students: list[Author], made_of: object) -> None:
+        """Compares again if the work has changed, but never twice at once."""
+        self._take_result()
+        if not self.running and made_of != self._made_of:
+            self.running, self._made_of = asyncio.create_task(_apart(edition, students)), made_of
+        if self.running and len(students) <= SMALL_CLASS:
+            await asyncio.wait([self.running], timeout=PATIENCE)
+            self._take_result()
+
+    def _take_result(self) -> None:
+        if self.running and self.running.done():
+            done, self.running = self.running, None
+            if done.exception():
+                self._made_of = None  # so that the next view tries again
+            self.found = done.result()
+
+
+class SimilarPages:
+    def __init__(self, door: StaffDoor) -> None:
+        self._door = door
+        self._latest: dict[str, Latest] = defaultdict(Latest)
+
+    def routes(self) -> list[Route]:
+        return [self._door.route("/{name}/similar", self.page)]
+
+    async def page(self, visit: Visit) -> Response:
+        latest = self._latest[visit.edition.name]
+        await latest.update(visit.edition, *await asyncio.to_thread(_class_of, visit.edition))
+        return await asyncio.to_thread(_render, visit, latest.found, bool(latest.running))
+
+
+def _class_of(edition: Edition) -> tuple[list[Author], object]:
+    """The authors, and a value that changes whenever the findings could."""
+    standings = edition.standings.get()
+    students = authors(edition.course, edition.name, standings)
+    return students, (edition.version, students, [standing.desk.work for standing in standings])
+
+
+def _render(visit: Visit, found: Findings | None, is_running: bool) -> Response:
+    wanted, pair = (visit.query("first"), visit.query("second")), None
+    if found and any(wanted):
+        pair = next((p for p in found.shown if (p.first.id, p.second.id) == wanted), None)
+        if not pair:
+            raise Refusal(404, "This pair is not among the most similar now. Open the list again.")
+    values = {"found": found, "pair": pair, "is_running": is_running, "not_proof": NOT_PROOF}
+    return visit.page("similar.html", **values)
+
+
+async def _apart(edition: Edition, students: list[Author]) -> Findings:
+    """The process is spawned, since a fork is unsafe where there are threads."""
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent)
+    try:
+        job = partial(_compare, edition.plan, edition.course.layout.ignore, students)
+        return await asyncio.wrap_future(pool.submit(job))
+    except BrokenExecutor:
+        raise Refusal(503, "The comparison was stopped. Reload the page to try again.") from None
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _compare(plan: Plan, ignore: tuple[str, ...], students: list[Author]) -> Findings:
+    # copydetect imports Matplotlib, which the server itself does not need.
+    from nbjudge.reports.similar.compare import compare
+
+    return compare(plan, ignore, students)
