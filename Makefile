@@ -14,7 +14,7 @@ run: .venv/ready
 	$(BIN)/nbjudge grade conv examples/submissions
 
 # Exit 1 from grade means only that a submission needs a person.
-serve: .venv/ready
+serve: .venv/ready npm
 	$(BIN)/nbjudge release conv
 	$(BIN)/nbjudge grade conv examples/submissions || [ $$? = 1 ]
 	$(BIN)/nbjudge invite -o links.csv

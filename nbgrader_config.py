@@ -4,7 +4,8 @@ c = get_config()  # noqa: F821
 
 c.CourseDirectory.course_id = "convolutions"
 c.Execute.timeout = 2  # seconds of CPU time for one cell
-c.NbJudge.assignments = {"conv": {"open": True}}  # `nbjudge serve` takes hand-ins for it
+# `nbjudge serve` takes hand-ins for it, and lets students work on it in their browsers.
+c.NbJudge.assignments = {"conv": {"open": True, "browser": True}}
 
 # c.NbJudge.timezone = "Europe/Moscow"
 # c.NbJudge.due_dates = {"conv": "2027-03-01 23:59"}

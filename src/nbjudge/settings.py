@@ -35,6 +35,7 @@ class Overridable(Configurable):
     marks = Enum(("at_once", "after_close"), "at_once").tag(config=True)
     teams = Bool(None, allow_none=True).tag(config=True)
     weight = Float(None, min=0, allow_none=True).tag(config=True)
+    browser = Bool(False).tag(config=True)
     counts = Enum(("latest", "best"), "latest").tag(config=True)
     queries = Bool(True).tag(config=True)
 

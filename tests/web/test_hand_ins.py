@@ -213,7 +213,7 @@ def test_invite_spares_links_already_sent_and_other_files(course):
         {"Sec-Fetch-Site": "cross-site"},
         {"Sec-Fetch-Site": "same-site"},
         {"Origin": "https://example.org"},
-        {"Origin": "null"},
+        {"Origin": "null", "Sec-Fetch-Site": "cross-site"},
     ],
 )
 def test_a_request_from_another_site_is_refused(course, server, headers):

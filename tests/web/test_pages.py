@@ -56,10 +56,13 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-def hand_in(page, content):
+def hand_in(page, content, is_asked=True):
+    """The deadline is long past, so they are asked first."""
     file = {"name": "tasks.ipynb", "mimeType": "application/json", "buffer": content}
     page.set_input_files("[type=file]", file)
     page.get_by_role("button", name="Hand in").click()
+    if is_asked:
+        page.get_by_role("button", name="Hand in anyway").click()
 
 
 def press(page, *keys):
@@ -88,13 +91,13 @@ def manual(course, name):
 
 
 def test_a_student_downloads_hands_in_and_reads_the_feedback(course, ann):
-    expect(ann.locator(".due")).to_contain_text("2020-01-01 12:00 UTC")
+    expect(ann.locator(".due")).to_contain_text("1 Jan 2020")
     expect(ann.locator(".left")).to_have_text("5 of 5")
     with ann.expect_download() as download:
         ann.get_by_role("link", name="Download").click()
     assert download.value.path().read_bytes() == course.path("release").read_bytes()
 
-    hand_in(ann, b"%PDF-1.7")
+    hand_in(ann, b"%PDF-1.7", is_asked=False)
     expect(ann.get_by_role("alert")).to_contain_text("tasks.ipynb is a PDF")
     hand_in(ann, work(course, "def double(x):\n    return x"))
     expect(ann.locator("#score")).to_have_text("0 / 8")

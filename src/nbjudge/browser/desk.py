@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
-from nbjudge.browser.lite import LOCALES, PAGE, POLICY, Lite
+from nbjudge.browser.lite import LOCALES, PAGE, Lite, policy
 from nbjudge.language import language_of, translate
 from nbjudge.notebook import syntax
 from nbjudge.notebook.read import Unreadable, load, python_text, text_of
@@ -21,7 +21,8 @@ _PAGES = jinja2.Environment(
 class Desk:
     def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
         """`files` are the released ones, by their paths."""
-        self.name, self.files = name, files
+        self.name = name
+        self.files = files = {p: files[p] for p in files if "/." not in f"/{p}"}  # not hidden ones
         self.version = hashlib.sha256(repr(sorted(_digests(files))).encode()).hexdigest()[:16]
         self.imports: dict[str, str] = {}  # for each library, a file that imports it
         self.language = "en"
@@ -64,7 +65,7 @@ class Desk:
         return _PAGES.get_template("desk.html").render(
             t=lambda text, **values: translate(text, self.language, **values),
             desk=self,
-            policy=POLICY,
+            policy=policy(),
             lite=lite_url,
             bar=bar and Markup(bar),
             settings={
@@ -83,16 +84,6 @@ class Desk:
                 },
             },
         )
-
-
-def released_files(folder: Path) -> dict[str, bytes]:
-    """Without hidden files, such as an editor's checkpoints."""
-    paths = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
-    return {
-        name: path.read_bytes()
-        for name, path in paths.items()
-        if path.is_file() and not any(p.startswith((".", "__pycache__")) for p in name.split("/"))
-    }
 
 
 def _digests(files: Mapping[str, bytes]) -> list[tuple[str, str]]:

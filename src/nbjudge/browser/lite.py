@@ -15,12 +15,6 @@ ISOLATION = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
 }
-# JupyterLab compiles its schemas with eval, and styles its elements inline.
-POLICY = (
-    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; media-src 'self' data: blob:; font-src 'self' data:; "
-    "worker-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'"
-)
 _DISABLED = [
     "@jupyterlite/application-extension:clear-browser-data",
     "@jupyterlite/application-extension:opener",
@@ -32,6 +26,17 @@ _DISABLED = [
 ]
 # What we load with Python itself. Otherwise the kernel would install them one by one.
 _KERNEL = ["comm", "ipykernel", "ipython", "jedi", "micropip", "piplite", "pyodide-kernel"]
+
+
+def policy(*scripts: str) -> str:
+    """Nothing is loaded from, or sent to, another host. `scripts` are the hashes of inline ones.
+    JupyterLab compiles its schemas with eval, and styles its elements inline."""
+    return (
+        f"default-src 'self'; script-src 'self' 'unsafe-eval' {' '.join(scripts)}; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+        "media-src 'self' data: blob:; font-src 'self' data:; worker-src 'self' data:; "
+        "object-src 'none'; base-uri 'none'; form-action 'none'"
+    )
 
 
 class Lite:
@@ -63,7 +68,7 @@ class Lite:
 def _frames() -> dict[str, bytes]:
     """JupyterLite reads its settings from a page's folder, and from the folder above."""
     empty = b'<script id="jupyter-config-data" type="application/json">{}</script>'
-    frame = (PAGE / "frame.html").read_text("utf-8").replace("POLICY", POLICY).encode()
+    frame = (PAGE / "frame.html").read_text("utf-8").replace("POLICY", policy()).encode()
     no_settings = json.dumps({"metadata": {"jupyter-lite": {}}}).encode()
     files = {"index.html": empty, "jupyter-lite.ipynb": no_settings}
     for language, locale in LOCALES.items():

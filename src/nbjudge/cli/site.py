@@ -15,17 +15,19 @@ def site(
 ) -> None:
     """Write a static site that runs a release in students' browsers."""
     from nbjudge.browser import static_site
-    from nbjudge.browser.desk import Desk, released_files
+    from nbjudge.browser.desk import Desk
     from nbjudge.browser.lite import Lite
+    from nbjudge.course.assignment import load_plan
+    from nbjudge.course.released import released_files
     from nbjudge.errors import CannotRun
     from nbjudge.settings import Course
 
     course = Course.here()
     course.require(assignment)
     layout = course.layout
-    desk = Desk(assignment, released_files(layout.folder(layout.release, assignment)))
-    if not desk.tabs:
+    if not any(layout.folder(layout.release, assignment).glob("*.ipynb")):
         raise CannotRun(f"{assignment} is not released. Run `nbjudge release {assignment}` first.")
+    desk = Desk(assignment, released_files(course, load_plan(course, assignment)))
     folder = (output or layout.root / "site" / assignment).absolute()
     lite = Lite(layout.root, typer.echo)
     static_site.write(desk, lite, folder)

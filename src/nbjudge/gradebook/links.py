@@ -46,6 +46,11 @@ def hashes(connection: sql.Connection) -> dict[str, str]:
     return {row.student: row.hash for row in connection.execute(LINK.select())}
 
 
+def hash_of(connection: sql.Connection, student: str) -> str | None:
+    row = connection.execute(LINK.select().where(LINK.c.student == student)).first()
+    return row.hash if row else None
+
+
 def find_student(connection: sql.Connection, secret: str) -> str | None:
     row = connection.execute(LINK.select().where(LINK.c.hash == hashed(secret))).first()
     return row.student if row else None

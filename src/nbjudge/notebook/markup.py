@@ -38,8 +38,13 @@ def render_markdown(
     return clean_html(html, linked=linked)
 
 
+def render_comment(text: str) -> str:
+    """A grader's Markdown. Their line breaks stay, and so does text such as <class 'int'>."""
+    return clean_html(_around_formulas(text, lambda rest: _markdown(rest, is_comment=True)))
+
+
 def render_text(text: str) -> str:
-    """Such as a grader's comment: all but its formulas is shown as it was typed."""
+    """Such as a title: all but its formulas is shown as it was typed."""
     return clean_html(_around_formulas(text, escape)) if _may_hold_tex(text) else escape(text)
 
 
@@ -92,16 +97,17 @@ def _around_formulas(text: str, convert: Callable[[str], str], drawn: bool = Tru
     return "".join(_PLACE.sub(typed if at % 2 or not drawn else mathml, p) for at, p in pieces)
 
 
-def _markdown(text: str) -> str:
+def _markdown(text: str, is_comment: bool = False) -> str:
     if len(_EMBEDDED.sub("", text)) <= LONGEST:
         with suppress(RecursionError):
-            return str(_parser()(text))
+            return str(_parser(is_comment)(text))
     return f"<pre>{escape(text)}</pre>"
 
 
 @cache
-def _parser() -> Any:
+def _parser(is_comment: bool) -> Any:
     import mistune
 
-    renderer = mistune.HTMLRenderer(escape=False, allow_harmful_protocols=True)
-    return mistune.create_markdown(renderer=renderer, plugins=["table", "strikethrough"])
+    renderer = mistune.HTMLRenderer(escape=is_comment, allow_harmful_protocols=True)
+    plugins = ["table", "strikethrough", *(["url"] if is_comment else [])]
+    return mistune.create_markdown(renderer=renderer, hard_wrap=is_comment, plugins=plugins)

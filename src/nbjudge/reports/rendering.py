@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
@@ -62,6 +63,17 @@ def _formulas(text: str) -> Markup:
     return Markup(markup.render_text(text))
 
 
+@lru_cache(maxsize=1024)
+def _comment(text: str) -> Markup:
+    return Markup(f'<div class="prose">{markup.render_comment(text)}</div>')
+
+
+def _zone(time: datetime) -> str:
+    """Many zones have no short name, and a bare +05 does not read as one."""
+    name = time.tzname() or ""
+    return f"UTC{name}" if name.startswith(("+", "-")) else name
+
+
 @cache
 def template(name: str, language: str = "en", folder: Path = TEMPLATES) -> jinja2.Template:
     """One in another `folder` can still include ours."""
@@ -82,5 +94,8 @@ def template(name: str, language: str = "en", folder: Path = TEMPLATES) -> jinja
         "say": partial(say, language=language),
         "code": code,
         "formulas": _formulas,
+        "comment": _comment,
+        "statement": lambda text: source("markdown", text, {}),
+        "zone": _zone,
     }
     return environment.get_template(name)

@@ -186,7 +186,12 @@ def _not_graded(causes: Sequence[Note], files: Sequence[File], plan: Plan) -> Su
         return Submission(Job(()), tuple(others), problem)
     if files:
         names = ", ".join(file.path for file in files[:MOST_NAMED])
-        problem = note("The notebook with the tasks is not among the files: {files}.", files=names)
+        wanted = ", ".join(f"{notebook.name}.ipynb" for notebook in plan.assignment.notebooks)
+        problem = note(
+            "{files} arrived, but the notebook with the tasks did not. Hand in {notebooks}.",
+            files=names,
+            notebooks=wanted,
+        )
     else:
         problem = note("The submission holds no files.")
     return Submission(Job(()), problem=problem)

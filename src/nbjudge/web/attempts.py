@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.course.book import read
@@ -23,6 +24,13 @@ from nbjudge.web.site import Edition
 MOST_FILES = 50  # that a page lists
 
 
+class Comment(Struct, frozen=True):
+    place: int  # of an attempt that has it
+    notebook: str
+    task: str  # its title
+    text: str
+
+
 class StudentAttempts:
     def __init__(self, edition: Edition, student: str, for_grader: bool = False) -> None:
         book = read(edition.course, edition.plan, [student])
@@ -35,12 +43,32 @@ class StudentAttempts:
         self.waits = any(upload.waiting for upload in self.uploads)
         others = {self.owner, *book.members(self.owner)} - {student} - book.sharing.teams
         self.team = sorted(book.student(id).name or id for id in others)
-        now, closes = calendar.now().replace(tzinfo=UTC), self.standing.closes
-        self.is_closed = bool(closes and now > closes)
+        policy = book.policy(self.owner)
+        self.calendar, self.penalty = policy.calendar, policy.penalty
+        self.now, closes = calendar.now().replace(tzinfo=UTC), self.standing.closes
+        self.is_closed = bool(closes and self.now > closes)
         # Until their own close, a student learns only what the visible tests say.
         self.is_held = edition.settings.marks == "after_close" and not (
             self.is_closed or for_grader
         )
+
+    @property
+    def comments(self) -> list[Comment]:
+        """Each once, with the attempt that counts if it has it."""
+        titles = {
+            (notebook.name, cell.name): self.edition.outlines[notebook.name].tasks.get(
+                cell.task, ""
+            )
+            for notebook in self.edition.assignment.notebooks
+            for cell in notebook.cells
+        }
+        found = {
+            (key, text): Comment(upload.place, key[0], titles.get(key, ""), text)
+            for upload in (() if self.is_held else (*self.uploads, self.standing))
+            for key, text in upload.comments.items()
+            if text.strip()
+        }
+        return list(found.values())
 
     def upload(self, address: object) -> Standing:
         """By its place, or by the receipt that an upload gets before it has a place."""

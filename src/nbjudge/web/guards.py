@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nbjudge.browser.lite import ISOLATION
 from nbjudge.web.replies import Refusal, policy
 
 HEADERS = {
@@ -24,15 +25,20 @@ class Guard:
     def __init__(self, app: ASGIApp, url: str) -> None:
         self._app = app
         self._host = urlsplit(url).netloc
-        self._headers = HEADERS | {"Content-Security-Policy": policy()}
+        self._desks = f"{unquote(urlsplit(url).path)}/d/"
+        self._headers = HEADERS | {"Content-Security-Policy": policy("'none'")}
         if url.startswith("https:"):
             self._headers["Strict-Transport-Security"] = "max-age=15552000"
+        # A desk shows feedback in a frame. No other page may have these headers: because they
+        # differ, a browser keeps a desk's code away from every other window of ours.
+        self._at_desk = self._headers | ISOLATION | {"Content-Security-Policy": policy("'self'")}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in self._headers.items():
+                is_desk = scope["path"].startswith(self._desks)
+                for name, value in (self._at_desk if is_desk else self._headers).items():
                     headers.setdefault(name, value)
             await send(message)
 
@@ -46,11 +52,11 @@ class Guard:
         """A browser says whose page sent a request, and no page can change that. curl says none."""
         if site := headers.get("sec-fetch-site"):
             return site not in ("same-origin", "none")
-        origin = headers.get("origin")
-        return origin is not None and origin.partition("://")[2] not in (
-            self._host,
-            headers.get("host"),
-        )
+        # An older browser calls our own pages "null", because they send no referrer. Another
+        # site could do the same, but would still need the secret in the address.
+        origin = headers.get("origin", "null")
+        ours = self._host, headers.get("host")
+        return origin != "null" and origin.partition("://")[2] not in ours
 
 
 class Rate:
@@ -67,6 +73,10 @@ class Rate:
             raise Refusal.too_often(wait)
         self._paid_until = paid_until
 
+    def charge(self, more: float) -> None:
+        """The last thing turned out to be worth this many more."""
+        self._paid_until += more * self._seconds
+
 
 class Allowance:
     """One student's share of the server."""
@@ -74,5 +84,10 @@ class Allowance:
     def __init__(self) -> None:
         self.requests = Rate(burst=60, seconds=0.2)
         self.uploads = Rate(burst=12, seconds=10)
+        self.trials = Rate(burst=6, seconds=20)
+        self.files = Rate(burst=2000, seconds=0.1)  # that a desk loads or saves
+        self.saves = Rate(burst=60, seconds=0.5)  # of drafts; each megabyte counts as one more
+        self.saving = asyncio.Lock()  # so that one draft at a time is in memory
+        self.trying = asyncio.Lock()  # and one trial at a time runs
         self.turn = asyncio.Lock()  # their requests take one thread between them
         self.arrival = asyncio.Lock()  # and their uploads are checked one after another

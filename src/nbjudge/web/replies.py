@@ -1,6 +1,7 @@
 """Pages, JSON, downloads and refusals."""
 
 import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -54,12 +55,12 @@ class Refusal(Exception):
 
 
 @cache
-def policy() -> str:
+def policy(framed_by: str) -> str:
     """Only our own scripts run, and a page can load nothing from, or send nothing to, elsewhere."""
     scripts = " ".join(script.source for script in (SCRIPT, *SCRIPTS.values()))
     return (
         f"default-src 'none'; script-src {scripts}; style-src 'unsafe-inline'; img-src data:; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        f"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors {framed_by}"
     )
 
 
@@ -87,8 +88,10 @@ def page(name: str, language: str = "en", status: int = 200, /, **values: object
 
 def download(name: str, content: bytes) -> Response:
     """A browser saves it and never shows it, since it may be a student's HTML."""
+    plain = re.sub(r"[^A-Za-z0-9 .()+-]", "_", name)  # curl reads only this form of the name
+    whole = quote(name, safe="")
     headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{whole}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "Content-Length": str(len(content)),
     }

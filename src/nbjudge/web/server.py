@@ -28,6 +28,8 @@ from nbjudge.errors import CannotRun
 from nbjudge.gradebook import links
 from nbjudge.gradebook.database import transaction
 from nbjudge.settings import Course
+from nbjudge.web.desks import DeskPages
+from nbjudge.web.doors import StudentDoor
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.graders import GraderPages
 from nbjudge.web.grading import TICK, Grading
@@ -38,6 +40,7 @@ from nbjudge.web.similar import SimilarPages
 from nbjudge.web.site import Site, check_settings, log
 from nbjudge.web.staff import StaffDoor
 from nbjudge.web.students import StudentPages
+from nbjudge.web.trials import Trials
 
 THREADS = 24
 
@@ -67,9 +70,10 @@ def run(course: Course, address: Address, jobs: int | None, tell: Callable[[str]
             url = _own_url(address, listener)
         site, secret = Site(course), links.new_secret()
         site.remember_links()
-        grading = Grading(site, jobs or len(cores()))
+        size = jobs or len(cores())
+        app = _app(site, size, renderer, url, secret, tell)
         config = uvicorn.Config(
-            Guard(_app(site, grading, renderer, url, secret), url),
+            Guard(app, url),
             access_log=False,  # addresses hold secrets
             log_level="error",
             log_config=None,
@@ -90,26 +94,34 @@ def run(course: Course, address: Address, jobs: int | None, tell: Callable[[str]
             uvicorn.Server(config).run([listener])
 
 
-def _app(site: Site, grading: Grading, renderer: Renderer, url: str, secret: str) -> Starlette:
+def _app(
+    site: Site, jobs: int, renderer: Renderer, url: str, secret: str, tell: Callable[[str], None]
+) -> Starlette:
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-        tasks = [asyncio.create_task(job) for job in (grading.watch(), _refresh(site))]
+        chores = grading.watch(), _refresh(site), _prepare(site, desks), trials.watch()
+        tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
             grading.stop()
+            trials.close()
 
     def is_instructors(offered: str) -> bool:
         return hmac.compare_digest(links.hashed(offered), digest)
 
     digest, base = links.hashed(secret), unquote(urlsplit(url).path)
+    grading, trials = Grading(site, jobs), Trials(jobs + 1)
+    students_door = StudentDoor(site, base)
+    desks = DeskPages(students_door, site, base, tell)
     door = StaffDoor(site, base, is_instructors)
     app = Starlette(
         routes=[
-            *StudentPages(site, grading, renderer, base).routes(),
+            *desks.routes(),
+            *StudentPages(students_door, site, grading, trials, renderer).routes(),
             *GraderPages(door, site, grading, renderer).routes(),
             *MarkingPages(door).routes(),
             *SimilarPages(door).routes(),
@@ -139,6 +151,15 @@ async def _refresh(site: Site) -> None:
         for edition in site.loaded():
             with contextlib.suppress(Exception):  # a grader's page will meet it too, and say why
                 await asyncio.to_thread(edition.standings.refresh)
+
+
+async def _prepare(site: Site, desks: DeskPages) -> None:
+    """Apart from all else, since the first build downloads for a while."""
+    while True:
+        with contextlib.suppress(CannotRun, OSError):
+            for name in await asyncio.to_thread(site.released):
+                await asyncio.to_thread(desks.prepare, name)
+        await asyncio.sleep(TICK)
 
 
 def _is_loopback(host: str) -> bool:

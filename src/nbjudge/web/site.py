@@ -11,7 +11,7 @@ from pathlib import Path
 from nbjudge.course import source
 from nbjudge.course.assignment import load_plan, release_id
 from nbjudge.course.feedback import Pages
-from nbjudge.course.modules import solved_in_release
+from nbjudge.course.released import released_files
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import calendar, links
 from nbjudge.gradebook.database import reading
@@ -21,7 +21,6 @@ from nbjudge.model.assignment import Plan
 from nbjudge.model.notes import Note
 from nbjudge.notebook import outline
 from nbjudge.settings import Course
-from nbjudge.submission.archives import walk
 from nbjudge.web.standings import LiveStandings
 
 log = logging.getLogger("nbjudge")
@@ -58,18 +57,17 @@ class Edition:
         return Pages(self.course, self.plan)
 
     @cached_property
+    def files(self) -> dict[str, bytes]:
+        return released_files(self.course, self.plan)
+
+    @cached_property
     def release(self) -> tuple[str, bytes]:
         """The name and content of the download: a lone file as it is, and several in a zip."""
-        layout = self.course.layout
-        members = walk(layout.folder(layout.release, self.name), layout.ignore)
-        files = {member.path: member.read() for member in members if not member.refusal}
-        solved = solved_in_release(self.course, self.plan)
-        files |= {stub.path: stub.content for stub in self.plan.stubs if stub.path in solved}
-        if len(files) == 1:
-            return files.popitem()
+        if len(self.files) == 1:
+            return next(iter(self.files.items()))
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-            for path, data in sorted(files.items()):
+            for path, data in sorted(self.files.items()):
                 archive.writestr(f"{self.name}/{path}", data)
         return f"{self.name}.zip", content.getvalue()
 

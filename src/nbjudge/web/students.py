@@ -1,15 +1,13 @@
 """A student's pages. Each takes the student from the link, and from nowhere else."""
 
 import asyncio
-import contextlib
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from typing import TypeVar
-from urllib.parse import quote
 
 from markupsafe import Markup
 from msgspec.structs import replace
@@ -18,72 +16,50 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import calendar, links
-from nbjudge.gradebook.database import reading
+from nbjudge.gradebook import calendar
 from nbjudge.intake import folders
 from nbjudge.model.marks import Standing
-from nbjudge.web import held, replies, uploads
+from nbjudge.model.notes import Kind, Note, note
+from nbjudge.web import cautions, corrections, held, replies, uploads
 from nbjudge.web.attempts import StudentAttempts, check, receipt, require_modules
+from nbjudge.web.doors import StudentDoor, address, is_at_desk
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.grading import WRITERS, Grading
 from nbjudge.web.guards import Allowance
 from nbjudge.web.replies import Refusal, wants_json
 from nbjudge.web.site import Edition, Site
+from nbjudge.web.trials import Trial, Trials
 
 T = TypeVar("T")
 PATIENCE = 2.0  # seconds for which a reply to an upload waits for the marks
 HURRY = 2.0  # seconds for which an upload waits for the gradebook, before it is stored unchecked
+NOT_ACCEPTED = note("This upload was not accepted, and used no attempt.")
 
 
 class StudentPages:
-    def __init__(self, site: Site, grading: Grading, renderer: Renderer, base: str) -> None:
-        self._site, self._grading, self._renderer, self._base = site, grading, renderer, base
-        self._allowances: dict[str, Allowance] = defaultdict(Allowance)  # by the link's hash
+    def __init__(
+        self, door: StudentDoor, site: Site, grading: Grading, trials: Trials, renderer: Renderer
+    ) -> None:
+        self._door, self._site, self._renderer = door, site, renderer
+        self._grading, self._trials = grading, trials
         self._busy_until = 0.0  # the gradebook has just kept an upload waiting
         self._writers = ThreadPoolExecutor(WRITERS)  # the usual threads may all wait for a lock
 
     def routes(self) -> list[Route]:
-        link = f"{self._base}/s/{{secret}}"
-        return [
+        link = self._door.link
+        routes = [
             Route(link, self.home),
             Route(link + "/", self.home),
             Route(link + "/{name}", self.assignment),
-            Route(link + "/{name}", self.hand_in, methods=["POST"]),
             Route(link + "/{name}/release", self.release),
-            Route(link + "/{name}/{place}", self.attempt),
         ]
-
-    async def _admit(self, request: Request) -> tuple[str, Allowance, list[Edition]]:
-        """With the open assignments, or only the one that the address names."""
-        key = links.hashed(request.path_params["secret"])
-        if key in self._allowances:  # before the gradebook is asked, so that a flood costs little
-            self._allowances[key].requests.spend()
-        student, editions = await asyncio.to_thread(self._look_up, request)
-        return student, self._allowances[key], editions
-
-    def _home(self, secret: str) -> str:
-        return f"{self._base}/s/{secret}"
-
-    def _look_up(self, request: Request) -> tuple[str, list[Edition]]:
-        secret, name = request.path_params["secret"], request.path_params.get("name")
-        course = self._site.course()
-        with reading(course) as connection:
-            student = links.find_student(connection, secret)
-        if student is None or student in course.excluded:
-            raise Refusal.not_found()
-        request.state.home = self._home(secret)
-        names = [each for each in self._site.open() if name in (None, each)]
-        editions = []
-        for each in names:
-            # One assignment that cannot be loaded must not hide the others.
-            with contextlib.suppress(*([] if name else [CannotRun])):
-                editions.append(self._site.edition(each))
-        editions = [edition for edition in editions if edition.assignment.notebooks]
-        if name is not None and not editions:
-            raise Refusal.not_found()
-        if editions:
-            request.state.language = editions[0].language
-        return student, editions
+        for root in (link, self._door.desk):
+            routes += [
+                Route(root + "/{name}", self.hand_in, methods=["POST"]),
+                Route(root + "/{name}/check", self.check, methods=["POST"]),
+                Route(root + "/{name}/{place}", self.attempt),
+            ]
+        return routes
 
     async def _history(
         self, student: str, allowance: Allowance, edition: Edition
@@ -95,32 +71,54 @@ class StudentPages:
         return history
 
     async def home(self, request: Request) -> Response:
-        student, allowance, editions = await self._admit(request)
+        student, allowance, editions = await self._door.admit(request)
         histories = [await self._history(student, allowance, edition) for edition in editions]
         if wants_json(request):
             return JSONResponse({h.edition.name: _summary(h, h.standing) for h in histories})
-        return _overview(request, histories)
+        return await asyncio.to_thread(_overview, request, histories)
 
     async def assignment(self, request: Request) -> Response:
-        student, allowance, [edition] = await self._admit(request)
+        student, allowance, [edition] = await self._door.admit(request)
         history = await self._history(student, allowance, edition)
         if wants_json(request):
             return self._json(request, history, (history.uploads or (history.standing,))[-1])
-        return _overview(request, [history])
+        return await asyncio.to_thread(_overview, request, [history])
 
     async def release(self, request: Request) -> Response:
-        _, allowance, [edition] = await self._admit(request)
+        _, allowance, [edition] = await self._door.admit(request)
         async with allowance.turn:
+            await asyncio.to_thread(corrections.of, edition)
             return replies.download(*await asyncio.to_thread(lambda: edition.release))
 
+    async def check(self, request: Request) -> Response:
+        """What the student should know before they hand these files in. Nothing is kept."""
+        student, allowance, [edition] = await self._door.admit(request)
+        async with (
+            allowance.trying,
+            uploads.receive(request, edition.plan.limits.notebook_mb) as form,
+        ):
+            files = await self._write(lambda: {n: f.file.read() for n, f in form.items()})
+            history = await self._history(student, allowance, edition)
+            if await self._write(partial(check, history, files, calendar.now())):
+                return JSONResponse({"agreed": ""})  # the same files use no attempt
+            await self._write(partial(require_modules, edition, files))
+            trial = await self._trial(allowance, edition, files)
+        return await asyncio.to_thread(_cautions, history, trial)
+
+    async def _trial(
+        self, allowance: Allowance, edition: Edition, files: dict[str, bytes]
+    ) -> Trial | None:
+        """Real hand-ins come first."""
+        try:
+            allowance.trials.spend()
+        except Refusal:
+            return None
+        return None if self._grading.is_crowded else await self._trials.run(edition.plan, files)
+
     async def hand_in(self, request: Request) -> Response:
-        secret, name = request.path_params["secret"], request.path_params["name"]
-        if known := self._site.remembered(secret, name):
-            (student, edition), allowance = known, self._allowances[links.hashed(secret)]
-            request.state.home, request.state.language = self._home(secret), edition.language
-            allowance.requests.spend()
-        else:
-            student, allowance, [edition] = await self._admit(request)
+        """Our pages send `agreed`, with the cautions that the student has seen. curl does not."""
+        student, allowance, [edition] = await self._door.admit_upload(request)
+        name, agreed = edition.name, request.query_params.get("agreed")
         allowance.uploads.spend()
         async with uploads.receive(request, edition.plan.limits.notebook_mb) as form:
             arrived, now = time.monotonic(), calendar.now()
@@ -128,22 +126,28 @@ class StudentPages:
                 files = await self._write(lambda: {n: f.file.read() for n, f in form.items()})
                 history = await self._checked(request, student)
                 if not (same := history and check(history, files, now)):
+                    if history and agreed is not None and (stop := _ask(request, history, now)):
+                        return stop
                     await self._write(partial(_store, edition, student, files, now))
         owner = history.owner if history else student
         grading = self._grading.ask(name, owner, retry=True)
-        address = f"{_address(request, edition)}/{same.place if same else receipt(now)}"
-        if not history or self._grading.is_crowded:
+        where = f"{address(request, edition)}/{same.place if same else receipt(now)}"
+        is_hurried = not history or self._grading.is_crowded
+        if not is_hurried:
+            await asyncio.wait([grading], timeout=max(0, arrived + PATIENCE - time.monotonic()))
+        if agreed is not None and wants_json(request):
+            return JSONResponse({"address": where + "?again=1" * bool(same)})
+        if is_hurried:
             # With no time to see whether an earlier upload was refused.
             number = same.attempt if same else history.standing.attempts + 1 if history else None
             if wants_json(request):
-                return self._waiting(address, number)
+                return self._waiting(where, number)
             values = {"edition": edition, "number": number, "home": request.state.home}
             response = replies.page("waiting.html", edition.language, 202, time=None, **values)
-            response.headers["Refresh"] = f"{self._grading.pause}; url={address}"
+            response.headers["Refresh"] = f"{self._grading.pause}; url={where}"
             return response
-        await asyncio.wait([grading], timeout=max(0, arrived + PATIENCE - time.monotonic()))
         if not wants_json(request):
-            return RedirectResponse(address + "?again=1" * bool(same), 303)
+            return RedirectResponse(where + "?again=1" * bool(same), 303)
         edition = await asyncio.to_thread(self._site.edition, name)
         history = await self._history(student, allowance, edition)
         upload = history.upload(same.place if same else receipt(now))
@@ -158,7 +162,7 @@ class StudentPages:
         """None if the gradebook is busy. The limits are then applied once it can be written."""
 
         def look() -> StudentAttempts:
-            return StudentAttempts(self._look_up(request)[1][0], student)
+            return StudentAttempts(self._door.look_up(request)[1][0], student)
 
         if time.monotonic() < self._busy_until:
             return None
@@ -169,7 +173,7 @@ class StudentPages:
             return None
 
     async def attempt(self, request: Request) -> Response:
-        student, allowance, [edition] = await self._admit(request)
+        student, allowance, [edition] = await self._door.admit(request)
         history = await self._history(student, allowance, edition)
         upload = history.upload(request.path_params["place"])
         if wants_json(request):
@@ -182,7 +186,10 @@ class StudentPages:
             response.headers["Refresh"] = str(self._grading.pause)
             return response
         if upload.unreadable and upload.score is None:
-            return _overview(request, [history], refused=upload)
+            if is_at_desk(request):
+                cause = edition.say(upload.result.problem) if upload.result.problem else ""
+                raise Refusal(422, f"{edition.say(NOT_ACCEPTED)} {cause}")
+            return await asyncio.to_thread(_overview, request, [history], upload)
         if history.is_held and upload.score is not None:
             checks = list(held.checks(edition, upload))
             return replies.page("held.html", edition.language, checks=checks, **values)
@@ -197,13 +204,13 @@ class StudentPages:
 
     def _json(self, request: Request, history: StudentAttempts, upload: Standing) -> Response:
         if upload.waiting:
-            address = f"{_address(request, history.edition)}/{upload.place}"
-            return self._waiting(address, upload.attempt)
+            where = f"{address(request, history.edition)}/{upload.place}"
+            return self._waiting(where, upload.attempt)
         refused = upload.unreadable and upload.score is None
         return JSONResponse(_summary(history, upload), 422 if refused else 200)
 
-    def _waiting(self, address: str, attempt: int | None) -> Response:
-        headers = {"Location": address, "Retry-After": str(self._grading.pause)}
+    def _waiting(self, where: str, attempt: int | None) -> Response:
+        headers = {"Location": where, "Retry-After": str(self._grading.pause)}
         return JSONResponse({"status": "waiting", "attempt": attempt}, 202, headers)
 
 
@@ -213,8 +220,42 @@ def _store(edition: Edition, student: str, files: dict[str, bytes], now: datetim
     edition.standings.changed([student])
 
 
-def _address(request: Request, edition: Edition) -> str:
-    return f"{request.state.home}/{quote(edition.name, safe='')}"
+def _cautions(history: StudentAttempts, trial: Trial | None) -> Response:
+    """With no `html` there is nothing to say, and the page hands the files in at once."""
+    problem = trial.result.problem if trial else None
+    if trial and (trial.result.untouched or (problem and problem.kind is Kind.REMARK)):
+        return JSONResponse({"agreed": ",".join(cautions.ALL)})  # it will be refused at no cost
+    is_unchecked = not trial or bool(problem and problem.kind is Kind.FAULT)
+    about_attempt = cautions.about_attempt(history, calendar.now())
+    failures = list(cautions.failures(history.edition, trial)) if trial and not problem else []
+    if not (about_attempt or failures or problem or is_unchecked):
+        return JSONResponse({"agreed": ""})
+    return _asking(
+        history,
+        about_attempt,
+        problem=None if is_unchecked else problem,
+        is_unchecked=is_unchecked,
+        failures=failures,
+        has_passed=bool(trial and trial.telling),
+    )
+
+
+def _ask(request: Request, history: StudentAttempts, moment: datetime) -> Response | None:
+    """The deadline may have passed, or a team-mate used an attempt, since the student was asked."""
+    about_attempt = cautions.about_attempt(history, moment)
+    if about_attempt.keys() <= set(request.query_params["agreed"].split(",")):
+        return None
+    if wants_json(request):
+        return _asking(history, about_attempt, 409)
+    notes = [*chain(*about_attempt.values()), note("Nothing was handed in. To go on, try again.")]
+    raise Refusal(409, " ".join(map(history.edition.say, notes)))
+
+
+def _asking(
+    history: StudentAttempts, about: dict[str, list[Note]], status: int = 200, **checks: object
+) -> Response:
+    html = replies.render("cautions.html", history.edition.language, cautions=about, checks=checks)
+    return JSONResponse({"agreed": ",".join(about), "html": html}, status)
 
 
 def _overview(
@@ -227,15 +268,23 @@ def _overview(
         due = history.standing.due
         return (1, 0) if due is None else (0 if due > now else 2, abs((due - now).total_seconds()))
 
+    def card(history: StudentAttempts) -> Markup:
+        edition = history.edition
+        values = {
+            "address": address(request, edition),
+            "cautions": cautions.about_attempt(history, calendar.now()),
+            "corrections": corrections.of(edition),
+            "refused": refused,
+        }
+        return Markup(replies.render("card.html", edition.language, history=history, **values))
+
     return replies.page(
         "student.html",
         replies.language_for(request),
         422 if refused else 200,
-        histories=sorted(histories, key=urgency),
-        refused=refused,
-        now=now,
+        student=histories[0].standing.student if histories else None,
+        cards=[card(history) for history in sorted(histories, key=urgency)],
         home=request.state.home,
-        address=partial(_address, request),
     )
 
 

@@ -35,6 +35,14 @@ async def receive(request: Request, limit_mb: int) -> AsyncIterator[dict[str, Up
         await form.close()
 
 
+async def whole_body(request: Request, limit_mb: int, too_large: Refusal) -> bytes:
+    try:
+        async with asyncio.timeout(LONGEST):
+            return b"".join([chunk async for chunk in _body(request, limit_mb, too_large)])
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, note("The upload broke off. Try again.")) from None
+
+
 def _is_usable(name: str) -> bool:
     return bool(name.strip(". ")) and "\0" not in name and len(name.encode()) <= LONGEST_NAME
 
@@ -42,7 +50,8 @@ def _is_usable(name: str) -> bool:
 async def _form(request: Request, limit_mb: int) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise _no_file()
-    body = _body(request, limit_mb)
+    too_large = Refusal(413, note("The upload is past the limit of {limit} MB.", limit=limit_mb))
+    body = _body(request, limit_mb, too_large)
     try:
         async with asyncio.timeout(LONGEST):
             parser = MultiPartParser(request.headers, body, max_files=MOST_FILES, max_fields=5)
@@ -55,8 +64,7 @@ async def _form(request: Request, limit_mb: int) -> FormData:
     return form
 
 
-async def _body(request: Request, limit_mb: int) -> AsyncGenerator[bytes, None]:
-    too_large = Refusal(413, note("The upload is past the limit of {limit} MB.", limit=limit_mb))
+async def _body(request: Request, limit_mb: int, too_large: Refusal) -> AsyncGenerator[bytes, None]:
     room = limit_mb * MB + FRAMING
     if int(request.headers.get("content-length", 0)) > room:
         raise too_large

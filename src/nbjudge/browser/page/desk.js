@@ -121,7 +121,7 @@ function watchPython(lab) {
 
 /** The notebooks with tasks and the modules, and then the other files that the student made. */
 async function work(lab) {
-  const isOwn = (path) => !(path in settings.files || isNotebook(path) || /-copy\d+\b/.test(path));
+  const isOwn = (path) => !(path in settings.files || isNotebook(path) || /-copy\d+\b|(^|\/)\./.test(path));
   const paths = [...settings.work, ...[...(await lab.list()).keys()].filter(isOwn)];
   return mapOf(paths, async (path) => forOthers(path, await lab.read(path)));
 }

@@ -100,7 +100,8 @@ export class Drafts {
     const edited = this.#lab.edited();
     for (const [path, time] of present) {
       const file = this.#file(path);
-      if (file.time === time && !edited.has(path)) continue;
+      const isHidden = `/${path}`.includes("/.");
+      if (isHidden || (file.time === time && !edited.has(path))) continue;
       await this.#saveFile(path);
       this.#file(path).time = time;
     }

@@ -5,7 +5,7 @@ import { decode, encode, forEditor, isNotebook } from "./notebooks.js";
 const SAVE_PAUSE = 200; // ms from a key to the file that Python reads
 const INTERRUPT_PATIENCE = 3000; // ms, after which a kernel that does not stop is restarted
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const escaped = (path) => path.replaceAll("%", "%25"); // JupyterLite decodes every path
 
 export class Lab {

@@ -1,29 +1,48 @@
+// The box for files. Each choice adds to the earlier ones, and a file of the same name is replaced.
 for (const form of document.querySelectorAll("form.drop")) {
-  const input = form.querySelector("input");
-  const button = form.querySelector("button");
-  const label = button.textContent;
+  const [input, list, trouble] = ["input", ".picked", ".trouble"].map((s) => form.querySelector(s));
+  const files = new Map();
+  input.required = false; // it is emptied after each choice
 
-  function show() {
-    const files = [...input.files];
-    const tooLarge = files.reduce((sum, file) => sum + file.size, 0) > form.dataset.limit * 2 ** 20;
-    input.setCustomValidity(tooLarge ? form.dataset.tooLarge : "");
-    form.classList.toggle("ready", files.length > 0 && !tooLarge);
-    if (files.length) {
-      const names = files.map((file) => file.name).join(", ");
-      form.querySelector(".chosen").textContent = tooLarge ? form.dataset.tooLarge : names;
-    }
-    button.disabled = false;
-    button.textContent = label;
+  function show(problem = "") {
+    list.replaceChildren(...[...files.keys()].map((name) => {
+      const [row, remove] = ["li", "button"].map((tag) => document.createElement(tag));
+      Object.assign(remove, { type: "button", textContent: form.dataset.remove });
+      remove.onclick = () => {
+        files.delete(name);
+        show();
+      };
+      row.append(name, remove);
+      return row;
+    }));
+    const size = [...files.values()].reduce((sum, file) => sum + file.size, 0);
+    trouble.textContent = size > form.dataset.limit * 2 ** 20 ? form.dataset.tooLarge : problem;
   }
 
   // The input covers the whole box, so the browser itself takes the dropped files.
-  input.addEventListener("change", show);
+  input.addEventListener("change", () => {
+    for (const file of input.files) files.set(file.name, file);
+    input.value = "";
+    show();
+  });
   for (const event of ["dragenter", "dragleave", "drop"]) {
     input.addEventListener(event, () => form.classList.toggle("over", event === "dragenter"));
   }
-  form.addEventListener("submit", () => {
-    button.disabled = true;
-    button.textContent = form.dataset.busy;
+
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    show(files.size ? "" : form.dataset.none);
+    if (trouble.textContent) return;
+    const contents = new Map();
+    for (const [name, file] of files) {
+      try {
+        contents.set(name, new Blob([await file.arrayBuffer()]));
+      } catch {
+        files.delete(name); // a browser will not read a file that was saved again since its choice
+        return show(form.dataset.changed.replace("{file}", () => name));
+      }
+    }
+    const attempt = await handIn(form.dataset.address, contents, form.querySelector("dialog"));
+    if (attempt) location.assign(attempt);
   });
-  addEventListener("pageshow", show);
 }

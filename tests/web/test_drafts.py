@@ -1,0 +1,180 @@
+"""Drafts, and what the address of a desk opens. All the students are made up."""
+
+import json
+
+import pytest
+import servers
+from browsers import SCRIPTS, chromium
+from courses import answered, cell, find, write
+from desks import Desk, computer, expect
+from processes import wait_for
+from with_modules import RIGHT_LAYERS, RIGHT_LOSS, layers
+
+ROSTER = (
+    "student,team\nann,Red\nboris,Red\nchen,Blue\ndana,Blue\nemil,\nfay,\ngleb,\nhana,\nivan,\n"
+)
+SETTINGS = """
+c.NbJudge.assignments = {"ps": {"open": True, "browser": True, "teams": True, "attempts": 2}}
+c.NbJudge.notebook_mb = 1
+"""
+ANSWER = cell("### BEGIN SOLUTION\nanswer = 42\n### END SOLUTION", "answer", "answer")
+
+
+@pytest.fixture(scope="module")
+def course(tmp_path_factory):
+    more = [cell("Name it.", "statement", "locked", kind="markdown"), ANSWER]
+    more.append(cell("assert answer == 42", "answer_test", "test", 1))
+    course = layers(tmp_path_factory.mktemp("course"), SETTINGS, more)
+    course.author("import turtle", "drawing.py")
+    course.author("kept back", "hidden/answers.txt")
+    course.nbjudge("release")
+    course.nbjudge("invite", "--roster", write(course.root / "class.csv", ROSTER))
+    course.links = servers.links_in(course.root / "links.csv")
+    return course
+
+
+@pytest.fixture(scope="module")
+def server(course):
+    with servers.Server(course) as server:
+        yield server
+
+
+def desk_of(server, student):
+    return server.get(server.address(student, "/browser")).headers["Location"]
+
+
+def save(server, desk, path, content, tag=""):
+    headers = {"Draft-Tag": tag, "Accept": "application/json"}
+    return server.request("PUT", f"{desk}/drafts/{path}", content, headers)
+
+
+def test_the_instructor_is_told_what_the_browser_lacks(server):
+    wait_for(lambda: "does not have: turtle (in drawing.py)" in server.log.read_text())
+
+
+def test_a_desks_address_opens_nothing_else(course, server):
+    desk, secret = desk_of(server, "emil"), course.links["emil"].rpartition("/")[2]
+    key = desk.split("/")[-2]
+    page = server.get(desk)
+    assert page.status == 200 and secret not in page.text + desk
+    files = json.loads(page.text.split('application/json">')[1].split("</")[0])["files"]
+    assert (
+        server.get(files["loss.py"]).content == course.path("release", name="loss.py").read_bytes()
+    )
+    desk_of(server, "fay")
+    for path in (
+        files["loss.py"].replace("loss.py", "hidden/answers.txt"),
+        desk.replace("/emil/", "/fay/"),
+        desk.replace(key, secret),
+        f"/s/{key}",
+        f"{desk}/browser",
+        server.instructor.replace("/g/", "/s/") + "/ps/browser",
+    ):
+        assert server.get(path).status == 404, path
+    # Because this header differs, a browser keeps the two kinds of window apart.
+    for path, isolated in ((desk, True), (course.links["emil"], False), (server.instructor, False)):
+        headers = server.get(path).headers
+        assert headers["Cross-Origin-Opener-Policy"] == "same-origin"
+        assert ("Cross-Origin-Embedder-Policy" in headers) == isolated
+    course.nbjudge("invite", "--reissue", "emil")
+    assert server.get(desk).status == 404
+
+
+def test_a_draft_uses_no_attempt_and_is_forgotten_with_its_student(course, server):
+    desk = desk_of(server, "gleb")
+    tag = save(server, desk, "notes/a.html", SCRIPTS).headers["Draft-Tag"]
+    assert save(server, desk, "notes/a.html", "unseen").status == 409
+    assert save(server, desk, "notes/a.html", "gleb's words", tag).status == 204
+    assert (
+        server.request("DELETE", f"{desk}/drafts/notes/a.html", None, {"Draft-Tag": tag}).status
+        == 409
+    )
+    saved = server.get(f"{desk}/drafts/notes/a.html")
+    assert saved.text == "gleb's words" and "attachment" in saved.headers["Content-Disposition"]
+    assert server.get(f"{desk_of(server, 'fay')}/drafts").json == {}
+    assert server.marks("gleb").json["attempts_left"] == 2
+    course.nbjudge("forget", "gleb", "--yes")
+    assert not (course.root / "attempts/gleb").exists() and server.get(desk).status == 404
+
+
+def test_drafts_have_limits(server):
+    desk = desk_of(server, "hana")
+    assert save(server, desk, "a", b"x" * 600_000).status == 204
+    assert "at most 1 MB" in save(server, desk, "b", b"x" * 600_000).json["error"]
+    for name in ("%2E%2E/x", ".key", "a/b", "x%00", "c//d", "x" * 300):
+        assert save(server, desk, name, "x").status == 400, name
+    assert any(save(server, desk, "a", "x").status == 429 for _ in range(1000))
+    assert server.get(f"{desk}/drafts").json.keys() == {"a"}
+
+
+def test_a_team_shares_its_draft_and_keeps_it_when_a_member_is_forgotten(course, server):
+    chen, dana = desk_of(server, "chen"), desk_of(server, "dana")
+    tag = save(server, chen, "loss.py", "first").headers["Draft-Tag"]
+    assert save(server, dana, "loss.py", "unseen").status == 409
+    assert save(server, dana, "loss.py", "second", tag).status == 204
+    assert server.get(f"{chen}/drafts/loss.py").text == "second"
+    course.nbjudge("forget", "dana", "--yes")
+    assert server.get(f"{desk_of(server, 'chen')}/drafts/loss.py").text == "first"
+
+
+def test_team_mates_work_together_and_lose_nothing(course, server):
+    # Ann's draft is from an earlier release, and holds an output that claims to be trusted.
+    draft = answered(course.read("release"), answer="answer = 0", statement="An old statement.")
+    shown = {"text/html": SCRIPTS, "application/javascript": "top.ran = 1"}
+    find(draft, "answer")["outputs"] = [
+        {"output_type": "display_data", "data": shown, "metadata": {}}
+    ]
+    find(draft, "answer")["metadata"]["trusted"] = True
+    address = desk_of(server, "ann")
+    tag = save(server, address, "tasks.ipynb", json.dumps(draft)).headers["Draft-Tag"]
+
+    def stored(path):
+        return find(json.loads(server.get(f"{address}/drafts/{path}").content), "answer")["source"]
+
+    with chromium() as browser, computer(browser, python=False) as context:
+        desk = Desk.at(context, server.url + server.address("boris", "/browser"))
+        page = desk.page
+        assert (desk.sources()["answer"], desk.sources()["statement"]) == ("answer = 0", "Name it.")
+        assert desk.outputs() == [] and not any(f.evaluate("window.ran") for f in page.frames)
+
+        context.set_offline(True)
+        desk.type("answer", "answer = 42")
+        desk.wait_until("offline")
+        save(server, address, "tasks.ipynb", json.dumps(answered(draft, answer="answer = 1")), tag)
+        context.set_offline(False)
+        page.click("#conflict [value=mine]")
+        desk.wait_until("saved")
+        assert (stored("tasks.ipynb"), stored("tasks-copy1.ipynb")) == ("answer = 42", "answer = 1")
+
+        # What Ann saves in the modules is handed in too.
+        save(server, address, "net/layers.py", RIGHT_LAYERS)
+        save(server, address, "loss.py", RIGHT_LOSS)
+        page.click("#hand-in")
+        expect(page.frame_locator("#feedback iframe").locator("#score")).to_have_text("5 / 5")
+        assert server.marks("ann").json["attempts_left"] == 1
+
+        desk.menu("again")
+        page.click("#start-again .main")
+        wait_for(lambda: page.wait_for_timeout(50) or "NotImplemented" in stored("tasks.ipynb"))
+        assert stored("tasks-copy2.ipynb") == "answer = 42"
+        page.click("#hand-in")
+        expect(page.locator(".caution.last")).to_contain_text("This is your last attempt.")
+
+
+def test_after_the_close_a_desk_still_saves_but_takes_no_work(course, server):
+    desk = desk_of(server, "ivan")
+    config = course.root / "nbgrader_config.py"
+    before = config.read_text()
+    try:
+        course.configure('c.NbJudge.close = "2020-01-01"')
+        assert "is closed" in server.get(f"{desk}/facts").text
+        assert save(server, desk, "loss.py", "late thoughts").status == 204
+        body, headers = servers.multipart({"tasks.ipynb": course.path("release").read_bytes()})
+        for path in (f"{desk}/check", f"{desk}?agreed=last,late"):
+            assert server.request("POST", path, body, headers).status == 403
+        course.configure('c.NbJudge.assignments["ps"]["browser"] = False')
+        assert (
+            server.get(desk).status == server.get(server.address("ivan", "/browser")).status == 404
+        )
+    finally:
+        config.write_text(before)
