@@ -140,7 +140,7 @@ def test_with_a_certificate_it_speaks_tls_under_the_path_of_its_url(course):
         )
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
         with opener.open(f"{server.url}/python{course.links['ann']}") as reply:
-            assert f'action="/python{course.links["ann"]}/doubling"' in reply.read().decode()
+            assert f'action="/python{course.links["ann"]}/doubling?' in reply.read().decode()
             assert reply.headers["Strict-Transport-Security"]
         assert "https://course.example.org/python/g/" in server.log.read_text()
 
