@@ -20,10 +20,8 @@ def report(
     ] = None,
 ) -> None:
     """Write one page about the class, for the grader."""
-    import os
-    from urllib.parse import quote
-
     from nbjudge.course.feedback import executed_by_student, load_marks
+    from nbjudge.course.report_pages import keep_pages
     from nbjudge.disk import write_atomically
     from nbjudge.errors import CannotRun
     from nbjudge.gradebook.concerns import needs_a_person
@@ -36,15 +34,10 @@ def report(
     plan, standings = load_marks(course, assignment)
     path = output or course.layout.root / "reports" / f"{assignment}.html"
 
-    def feedback_page(student: str) -> str | None:
-        folder = course.layout.folder(course.layout.feedback, assignment, student)
-        pages = (folder / f"{notebook.name}.html" for notebook in plan.assignment.notebooks)
-        page = next(filter(Path.is_file, pages), None)
-        return quote(Path(os.path.relpath(page, path.parent)).as_posix()) if page else None
-
+    pages = keep_pages(course, plan, standings, path)
     read = executed_by_student(course, assignment, standings)
     concerns = needs_a_person(plan.assignment, standings)
-    html = class_report.render(plan.assignment, standings, concerns, read, feedback_page)
+    html = class_report.render(plan.assignment, standings, concerns, read, pages.get)
     write_atomically(path, html.encode(errors="replace"))
     typer.echo(f"Wrote {shown(path)}.")
     if waiting := len({id for concern in concerns for id in concern.students}):

@@ -1,16 +1,19 @@
-"""What a grader decides: marks, comments, flags and extensions. Each goes into an open book."""
+"""What a grader decides: marks, comments, flags, extensions and who is excused."""
 
+from collections.abc import Collection
 from datetime import datetime
 
+import sqlalchemy as sql
 from msgspec.structs import replace
 
 from nbjudge.course.writing import OpenBook
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import calendar, flags
+from nbjudge.gradebook import calendar, flags, store
 from nbjudge.gradebook.standing import answer_of
+from nbjudge.gradebook.students import load_students
 from nbjudge.model.assignment import Cell, Role
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import CellKey, Decision, Extension, Review
+from nbjudge.model.records import Cause, CellKey, Decision, Extension, Review
 
 
 def attempt_with(book: OpenBook, owner: str, work: str) -> Standing:
@@ -35,7 +38,7 @@ def enter(book: OpenBook, attempt: Standing, key: CellKey, grader: str, **values
     answer = answer_of(book.dossier(owner).known.runs[attempt.place], key[0], cell)
     decision = attempt.decisions.get(key) or Decision(*key, answer)
     about = {"answer": answer, "place": attempt.place, "grader": grader, "time": calendar.now()}
-    book.decide(owner, replace(decision, **about, **values))
+    book.decide(owner, replace(decision, **about, **{"cause": Cause.ENTERED} | values))
 
 
 def set_flag(book: OpenBook, owner: str, raised: bool, grader: str) -> None:
@@ -69,6 +72,14 @@ def allow_attempts(book: OpenBook, student: str, more: int) -> None:
         raise CannotRun(f"{book.name} has no limit on attempts.")
     for id in (student, *book.extensions.keys() & book.members(student)):
         book.extend(id, replace(book.extensions.get(id, Extension()), attempts=more))
+
+
+def excuse(connection: sql.Connection, name: str, ids: Collection[str], excused: bool) -> None:
+    """Leaves the assignment out of their totals, or counts it again."""
+    if unknown := sorted(set(ids) - load_students(connection, ids).keys()):
+        raise CannotRun(f"The gradebook has no student {unknown[0]!r}, so nothing was changed.")
+    for id in ids:
+        store.set_excused(connection, name, id, excused)
 
 
 def _cell(book: OpenBook, key: CellKey) -> Cell:

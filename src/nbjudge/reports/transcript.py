@@ -24,6 +24,9 @@ class ShownCell(Struct, frozen=True):
     source: str
     attachments: dict[str, Any] = {}
     outputs: list[Any] = []  # unchecked JSON
+    # For graders:
+    saved: list[Any] = []  # the outputs in the student's file, where our run could not draw them
+    remarks: tuple[str, ...] = ()  # where the pictures in its text come from
 
     @property
     def is_students(self) -> bool:

@@ -1,38 +1,36 @@
 """Marking by question: one answer after another, with no names."""
 
-import contextlib
 import secrets
-from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
+from starlette.datastructures import FormData
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from nbjudge.course.book import load_standings
-from nbjudge.course.writing import writing
-from nbjudge.gradebook.database import reading
-from nbjudge.gradebook.rubrics import Item, Rubric, load_rubric
-from nbjudge.model.records import Marking
+from nbjudge.course.book import read
+from nbjudge.course.changes import changes
+from nbjudge.errors import CannotRun
+from nbjudge.model.records import Decision
+from nbjudge.web import marking_form, replies
 from nbjudge.web.claims import Claims
-from nbjudge.web.graders import graded_modules, send_file, show_notebook
-from nbjudge.web.questions import Answer, Given, Question, questions
+from nbjudge.web.papers import Paper, show_notebook
+from nbjudge.web.questions import Answer, Given, asked_for, questions
 from nbjudge.web.replies import Refusal
-from nbjudge.web.rubric import Marker, marking_of
-from nbjudge.web.staff import StaffDoor, Visit
+from nbjudge.web.rubric import marking_of, users
+from nbjudge.web.staff import Conflict, StaffDoor, Visit
 
 COOKIE = "nbjudge-browser"  # tells apart graders who share a link. It grants nothing
+LISTED = 20  # marked answers on one page
 
 
 class Draft(Struct, frozen=True):
-    """What the form holds."""
+    """What the form holds besides its fields of text."""
 
-    items: tuple[int, ...] = ()
-    points: float | None = None  # typed in place of the items' total
-    remark: str = ""
-    seen: str = ""  # the stamp of what the gradebook held when the grader began
-    copied: bool = False  # from the mark of an equal answer
+    items: tuple[int, ...]
+    seen: str | None  # the stamp of the mark that the grader has seen; None: the present one
 
 
 class MarkingPages:
@@ -44,6 +42,7 @@ class MarkingPages:
         return [
             route("/{name}/mark", lambda visit: _Page(visit, claims).show()),
             route("/{name}/mark", lambda visit: _Page(visit, claims).act(), "POST"),
+            route("/{name}/mark/list", lambda visit: _Page(visit, claims).listing()),
             route("/{name}/mark/hold", lambda visit: _Page(visit, claims).hold(), "POST"),
             route("/{name}/mark/leave", lambda visit: _Page(visit, claims).leave(), "POST"),
             route("/{name}/mark/notebook", lambda visit: _Page(visit, claims).notebook()),
@@ -52,10 +51,12 @@ class MarkingPages:
 
 
 class _Page:
-    def __init__(self, visit: Visit, claims: Claims) -> None:
+    def __init__(self, visit: Visit, claims: Claims, again: str = "") -> None:
         self._visit, self._claims = visit, claims
+        # After a change to the rubric: how many answers it has marked again.
+        self._again = again or visit.query("again")
         self._place = {name: visit.query(name) for name in ("notebook", "cell")}
-        self._question = _question(visit)
+        self._question = asked_for(visit)
         self._maximum = self._question.cell.points or 0
         self._standings = visit.edition.standings.get()
         self._answers = self._question.answers(self._standings)
@@ -110,54 +111,97 @@ class _Page:
 
     def _given(self, answers: list[Answer]) -> list[Given]:
         """As the gradebook has it now."""
-        edition, owners = self._visit.edition, [answer.student for answer in answers]
-        now = load_standings(edition.course, edition.plan, owners)
-        attempts = {(each.student.id, each.work): each for own in now for each in own.history}
+        edition = self._visit.edition
+        self._book = book = read(edition.course, edition.plan, [each.student for each in answers])
+        histories = (book.standing(owner).history for owner in book.owners)
+        attempts = {(each.student.id, each.work): each for own in histories for each in own}
         found = (attempts.get((answer.student, answer.attempt.work)) for answer in answers)
         return [self._question.given(attempt) if attempt else Given() for attempt in found]
 
-    def _users(self) -> dict[int, list[str]]:
-        """For each item of the rubric, the owner of each answer that has it."""
-        key, users = self._question.key[1:], defaultdict(list)
-        for standing in self._standings:
-            for decision in {each.decisions.get(key) for each in standing.history}:
-                for item in decision.marking.items if decision and decision.marking else ():
-                    users[item].append(standing.student.id)
-        return users
+    def _earlier(self, answer: Answer) -> Decision | None:
+        """The last mark of another answer that its owner gave to this question."""
+        own = Decision(*self._question.key[1:], answer.digest, answer.attempt.place)
+        for change in reversed(changes(self._book.dossier(answer.student).records)):
+            found = change.after
+            is_marked = change.is_in_force and found.points is not None
+            is_other = not found.is_for_same_answer(own)
+            if is_marked and is_other and (found.notebook, found.cell) == (own.notebook, own.cell):
+                return None if found == self._question.decision(answer) else found
+        return None
+
+    def _marked(self) -> list[tuple[Decision, list[Answer]]]:
+        """The last marked comes first. Equal answers with one mark are together."""
+        groups: dict[object, tuple[Decision, list[Answer]]] = {}
+        for answer in self._answers:
+            if not answer.waiting and (decision := self._question.decision(answer)):
+                groups.setdefault((answer.digest, answer.given), (decision, []))[1].append(answer)
+        return sorted(groups.values(), key=lambda each: each[0].time or datetime.min, reverse=True)
+
+    def _previous(self, answer: Answer | None) -> str:
+        """The answer that the grader has just left, or else the one that they marked before."""
+        if after := self._visit.query("after"):
+            return after
+        own = [same for by, same in self._marked() if by.grader == self._visit.staff.name]
+        places = (at for at, same in enumerate(own, 1) if any(each is answer for each in same))
+        return next((same[0].token for same in own[next(places, 0) :]), "")
 
     def _render(
         self, answer: Answer, draft: Draft | None = None, notice: str = "", status: int = 200
     ) -> Response:
-        equal = self._question.equal(answer, self._answers)
+        question, paper = self._question, Paper(self._visit.edition, answer.attempt)
+        equal = question.equal(answer, self._answers)
         marked = [other for other in equal if not other.waiting][:1]
-        with reading(self._visit.edition.course) as connection:
-            rubric = load_rubric(connection, self._question.key)
+        rubric = marking_form.rubric_of(question)
         now, *others = self._given([answer, *marked])
         model = others[0] if others and now.waiting else now
         marking = marking_of(model, rubric, self._maximum)
-        if draft is None:
-            points = model.points
-            adds_up = marking.items and not marking.adjustment
-            typed = None if adds_up else points
-            draft = Draft(marking.items, typed, marking.remark, now.stamp, model is not now)
+        adds_up = rubric.applied(marking.items) and not (marking.adjustment or marking.typed)
         return self._reply(
             "mark.html",
             status,
-            answer=answer,
+            answer,
             view=self._view,
-            cells=self._question.cells(answer),
-            modules=graded_modules(self._visit.edition, answer.attempt),
-            files=self._question.files(answer),
+            paper=paper,
+            cells=paper.answer(question.notebook, question.cell.name),
             copies=sum(other.given == answer.given for other in equal),
             decision=now,
-            grader=now.grader,
+            earlier=self._earlier(answer) if now.waiting else None,
+            copied=model is not now,
+            points=None if adds_up else model.points,
+            remark=marking.remark,
+            ticked=draft.items if draft else marking.items,
+            seen=now.stamp if draft is None or draft.seen is None else draft.seen,
             rubric=rubric,
-            users=self._users(),
-            draft=draft,
+            users=users(question, rubric, self._standings),
             notice=notice,
         )
 
-    def _reply(self, template: str, status: int, **values: object) -> Response:
+    def listing(self) -> Response:
+        marked, start = self._marked(), self._visit.query("start")
+        at = int(start) if start.isdecimal() else 0
+        return self._reply(
+            "mark_list.html",
+            200,
+            rows=[
+                (decision, same, self._opening(same[0]))
+                for decision, same in marked[at : at + LISTED]
+            ],
+            newer=max(0, at - LISTED) if at else None,
+            older=at + LISTED if marked[at + LISTED :] else None,
+            notice="",
+        )
+
+    def _opening(self, answer: Answer) -> str:
+        """Its first words, by which a grader knows it again."""
+        paper, question = Paper(self._visit.edition, answer.attempt), self._question
+        cells = paper.answer(question.notebook, question.cell.name)
+        text = " ".join(cell.source for cell in cells) or ", ".join(f.path for f in paper.files)
+        return " ".join(text[:400].split())
+
+    def _reply(
+        self, template: str, status: int, answer: Answer | None = None, **values: object
+    ) -> Response:
+        saved = (each for each in self._answers if each.token == self._visit.query("saved"))
         waiting = sum(answer.waiting for answer in self._answers)
         response = self._visit.page(
             template,
@@ -167,7 +211,10 @@ class _Page:
             waiting=waiting,
             marked=len(self._answers) - waiting,
             review=self._review,
-            previous=self._visit.query("after"),
+            again=int(self._again) if self._again.isdecimal() else None,
+            answer=answer,
+            previous=self._previous(answer),
+            saved=next(saved, None),
             address=self._address,
             **values,
         )
@@ -175,88 +222,30 @@ class _Page:
         return response
 
     def act(self) -> Response:
+        """Every button saves the rubric's fields. Only Save gives the answer its mark."""
         visit, answer = self._visit, self._asked_for()
         self._claim(answer)  # for the page that answers this form
-        ticked = tuple(int(id) for id in map(str, visit.form.getlist("item")) if id.isdecimal())
-        draft = Draft(ticked, None, visit.text("remark"), visit.text("seen"))
-        actions = {"save": self._save, "add": self._add_item, "edit": self._edit_rubric}
-        if visit.text("action") not in actions:
-            raise Refusal.not_found()
+        is_marked = visit.text("action") == "save"
+        with_copies = is_marked and visit.text("copies")
+        equal = self._question.equal(answer, self._answers) if with_copies else []
+        draft = Draft(marking_form.ticked(visit), visit.text("seen"))
         try:
-            draft = replace(draft, points=visit.number("points"))
-            return actions[visit.text("action")](answer, draft)
-        except _Conflict as conflict:
-            return self._render(answer, replace(draft, seen=conflict.stamp), conflict.text(), 409)
-        except Refusal as refusal:
-            return self._render(answer, draft, refusal.text(), refusal.status)
-
-    @contextlib.contextmanager
-    def _marker(self, owners: list[str]) -> Iterator[Marker]:
-        edition = self._visit.edition
-        with writing(edition.course, edition.plan, owners) as book:
-            yield Marker(book, self._question, self._visit.staff.name)
-
-    def _save(self, answer: Answer, draft: Draft) -> Response:
-        visit, maximum = self._visit, self._maximum
-        if draft.points is not None and not 0 <= draft.points <= maximum:
-            raise Refusal(400, f"The points must be from 0 to {maximum:g}.")
-        equal = self._question.equal(answer, self._answers) if visit.text("copies") else []
-        with self._marker([each.student for each in (answer, *equal)]) as marker:
-            items = tuple(item.id for item in marker.rubric.applied(draft.items))
-            if draft.points is None and not items:
-                raise Refusal(400, "Apply an item of the rubric, or type the points.")
-            attempts = [marker.attempt(each) for each in (answer, *equal)]
-            now = self._question.given(attempts[0])
-            if now.stamp != draft.seen:
-                raise _Conflict(now)
-            total = marker.rubric.total(items, maximum)
-            adjustment = 0 if draft.points is None else draft.points - total
-            marking = Marking(items, adjustment, draft.remark)
-            # A copy that has a mark or comment of its own keeps it.
-            for attempt in attempts:
-                if self._question.given(attempt).stamp == now.stamp:
-                    marker.mark(attempt, marking)
-                    visit.decided.add(attempt.student.id)
-        return RedirectResponse(self._address(after=answer.token), 303)
-
-    def _add_item(self, answer: Answer, draft: Draft) -> Response:
-        text, points = " ".join(self._visit.text("new-text").split()), self._points("new-points")
-        if not text:
-            raise Refusal(400, "Give the new item a text, which students will read.")
-        with self._marker([]) as marker:
-            rubric = marker.rubric
-            item = next((i for i in rubric.items if (i.text, i.points) == (text, points)), None)
-            if item is None:
-                item = Item(rubric.version, text, points)
-                from_full = rubric.from_full if rubric.items else points < 0
-                marker.change_rubric(Rubric((*rubric.items, item), from_full))
-        return self._render(answer, replace(draft, items=(*draft.items, item.id), points=None))
-
-    def _edit_rubric(self, answer: Answer, draft: Draft) -> Response:
-        visit = self._visit
-        owners = sorted({owner for users in self._users().values() for owner in users})
-        with self._marker(owners) as marker:
-            if str(marker.rubric.version) != visit.text("version"):
-                raise Refusal(
-                    409, "Another grader has just changed the rubric. Yours is not saved."
-                )
-            items = tuple(
-                Item(item.id, text or item.text, self._points(f"points-{item.id}"))
-                for item in marker.rubric.items
-                for text in [" ".join(visit.text(f"text-{item.id}").split())]
-                if not visit.text(f"remove-{item.id}")
-            )
-            changed = marker.change_rubric(Rubric(items, visit.text("from") == "full"), owners)
-        visit.decided.update(changed)
-        notice = f"The rubric is saved. Answers marked anew: {len(changed)}."
-        return self._render(answer, None if answer.student in changed else draft, notice)
-
-    def _points(self, name: str) -> float:
-        points = self._visit.number(name)
-        if points is None or abs(points) > self._maximum:
-            limit = f"{self._maximum:g}"
-            raise Refusal(400, f"Give the item's points, from −{limit} to {limit}.")
-        return points
+            saved = marking_form.save(visit, self._question, [answer, *equal], self._standings)
+        except (Refusal, CannotRun) as error:
+            draft = replace(draft, seen=None) if isinstance(error, Conflict) else draft
+            return self._render(answer, draft, *visit.refused(error))
+        count = "" if saved.marked_again is None else str(saved.marked_again)
+        if is_marked:
+            address = self._address(after=answer.token, saved=answer.token, again=count)
+            return RedirectResponse(address, 303)
+        # The rubric's fields are stored now. The others go back to the grader.
+        kept = ("points", "shown-points", "remark", "shown-remark", "copies", "action")
+        visit.form = FormData([(name, visit.text(name)) for name in kept if name in visit.form])
+        visit.edition.standings.changed(visit.decided)
+        page = _Page(visit, self._claims, count)
+        return page._render(
+            page._asked_for(), Draft(saved.items, draft.seen if saved.is_stale else None)
+        )
 
     def hold(self) -> Response:
         return Response(status_code=204 if self._claim(self._asked_for()) else 409)
@@ -266,26 +255,10 @@ class _Page:
         return Response(status_code=204)
 
     def file(self) -> Response:
-        return send_file(self._visit, self._question.files(self._asked_for()))
+        for file in Paper(self._visit.edition, self._asked_for().attempt).files:
+            if file.path == self._visit.query("path"):
+                return replies.download(file.path.rpartition("/")[2], file.content)
+        raise Refusal.not_found()
 
     def notebook(self) -> Response:
         return show_notebook(self._visit, self._asked_for().attempt, self._question.notebook.name)
-
-
-def _question(visit: Visit) -> Question:
-    for question in questions(visit.edition):
-        if question.key[1:] == (visit.query("notebook"), visit.query("cell")):
-            return question
-    raise Refusal.not_found()
-
-
-class _Conflict(Refusal):
-    def __init__(self, now: Given) -> None:
-        cause = "The answer has changed since you opened it, so nothing was saved. Here it is now."
-        if now.points is not None and not now.waiting:
-            cause = (
-                f"Another grader has given this answer {now.points:g} since you opened it, so "
-                "your mark was not saved. Save again to replace theirs, or skip."
-            )
-        super().__init__(409, cause)
-        self.stamp = now.stamp

@@ -1,28 +1,23 @@
 """A question that is marked by hand, and the class's answers to it."""
 
 import hashlib
-import io
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import msgspec
 from markupsafe import Markup
 from msgspec import Struct
 
-from nbjudge.course.feedback import executed, run_of
-from nbjudge.model.assignment import Cell, File, Notebook, Role
+from nbjudge.model.assignment import Cell, Notebook, Role
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import CellKey, Marking
-from nbjudge.model.work import Entry, Work
-from nbjudge.reports import rendering, transcript
-from nbjudge.reports.transcript import ShownCell
-from nbjudge.submission.answers import written
-from nbjudge.submission.archives import Member, is_notebook
-from nbjudge.submission.files import replaced_paths
-from nbjudge.web.attempts import MOST_FILES, handed_in_files
+from nbjudge.model.records import CellKey, Decision, Marking
+from nbjudge.reports import rendering
+from nbjudge.web.papers import Paper
+from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition
+from nbjudge.web.staff import Visit
 
 MOST_STATEMENT = 3  # cells above the answer
 _MARKER = re.compile(r"(?m)^.*\b(?:BEGIN|END) (?:SOLUTION|MARK SCHEME)\b.*\n?")
@@ -109,16 +104,19 @@ class Question(Struct, frozen=True, eq=False):
     def given(self, attempt: Standing) -> Given:
         return given(attempt, (self.notebook.name, self.cell.name))
 
+    def decision(self, answer: Answer) -> Decision | None:
+        return answer.attempt.decisions.get(self.key[1:])
+
     def answers(self, standings: Iterable[Standing], every: bool = False) -> list[Answer]:
         """Those on the graders' desk, or with `every` those of all attempts, that wait for a mark
-        or have one by hand. Unreadable work has none to show."""
+        or have one by hand. Work that could not be run, such as a PDF, waits too."""
         notebook, name = self.notebook.name, self.cell.name
         found = {}
         for attempt in (a for s in standings for a in (s.history if every else [s.desk])):
             mark = next(
                 (m for m in attempt.marks if m.cell == name and m.notebook == notebook), None
             )
-            if mark and (mark.needs_manual or mark.by_hand) and not attempt.result.problem:
+            if mark and (mark.needs_manual or mark.by_hand) and not attempt.waiting:
                 id = attempt.student.id
                 results = (r for r in attempt.result.notebooks if r.name == notebook)
                 digest = next((result.answers.get(name) for result in results), None)
@@ -133,68 +131,37 @@ class Question(Struct, frozen=True, eq=False):
         waiting = sum(answer.waiting for answer in answers)
         return Progress(len(answers) - waiting, waiting)
 
-    def cells(self, answer: Answer) -> list[ShownCell]:
-        """Wherever in their notebook the answer is written, with the outputs of our own run."""
-        edition, notebook = self.edition, self.notebook
-        content = executed(
-            edition.course, edition.name, answer.student, answer.attempt.place, notebook.name
-        )
-        cells = transcript.executed(notebook, content)
-        slots = {cell.id: slot for slot, cell in enumerate(notebook.cells)}
-        entries = (
-            Entry(
-                slots[cell.given.id] if cell.given else None,
-                cell.type,
-                cell.source if cell.is_students else None,
-                attachments=cell.attachments if cell.is_students else {},
-                origin=index,
-            )
-            for index, cell in enumerate(cells)
-        )
-        if places := written(notebook, Work(notebook.name, tuple(entries))).get(self.cell.name):
-            return [cells[place] for place in places]
-        return [c for c in cells if c.is_students and not (c.given and c.given.name)]
-
-    def files(self, answer: Answer) -> list[Member]:
-        """Their own, beside the notebook. An answer may point to one."""
-        found = own_files(self.edition, answer.student, answer.attempt)
-        return [
-            Member(file.path, (), len(file.content), partial(io.BytesIO, file.content))
-            for file in found[:MOST_FILES]
-        ]
-
     def equal(self, answer: Answer, others: Sequence[Answer]) -> list[Answer]:
         """The same words can point to different files, and the same code print different things."""
         found = [o for o in others if o.digest == answer.digest and o.student != answer.student]
         if not found:
             return []
-        has_code = any(cell.type == "code" for cell in self.cells(answer))
+        cells = Paper(self.edition, answer.attempt).answer(self.notebook, self.cell.name)
+        has_code = any(cell.type == "code" for cell in cells)
         context = self._context(answer, has_code)
         return [other for other in found if self._context(other, has_code) == context]
 
     def _context(self, answer: Answer, has_code: bool) -> str:
+        """The same files hold the same answer, so they are read once for all who have them."""
         known = _contexts.setdefault(self.edition, {})
-        if (key := (self.key, answer.student, answer.attempt.work)) not in known:
-            cells = self.cells(answer) if has_code else []
+        if (key := (self.key, answer.attempt.work)) not in known:
+            paper = Paper(self.edition, answer.attempt)
             outputs = [
                 {**output, "execution_count": 0}
-                for cell in cells
-                for output in cell.outputs
+                for cell in (paper.answer(self.notebook, self.cell.name) if has_code else [])
+                for output in (*cell.outputs, *cell.saved)
                 if isinstance(output, dict)
             ]
-            files = [(m.path, hashlib.sha256(m.read()).digest()) for m in self.files(answer)]
+            files = [(file.path, hashlib.sha256(file.content).digest()) for file in paper.files]
             known[key] = _digest([outputs, files])
         return known[key]
 
 
-def own_files(edition: Edition, owner: str, attempt: Standing) -> list[File]:
-    """What lay beside their notebooks in the run, without the course's files."""
-    if graded := run_of(edition.course, edition.name, owner, attempt.place):
-        found = list(graded.files)
-    else:
-        found = [File(member.path, member.read()) for member in handed_in_files(attempt.folder)]
-    ours = replaced_paths(edition.plan)
-    return [file for file in found if not (is_notebook(file.path) or file.path in ours)]
+def asked_for(visit: Visit) -> Question:
+    for question in questions(visit.edition):
+        if question.key[1:] == (visit.query("notebook"), visit.query("cell")):
+            return question
+    raise Refusal.not_found()
 
 
 def questions(edition: Edition) -> list[Question]:

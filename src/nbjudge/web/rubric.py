@@ -1,5 +1,6 @@
 """Turns a rubric's items into manual marks and comments."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from nbjudge.course.writing import OpenBook
 from nbjudge.gradebook import rubrics
 from nbjudge.gradebook.rubrics import Rubric
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import Marking
+from nbjudge.model.records import Cause, Marking
 from nbjudge.web.questions import Answer, Given, Question
 
 
@@ -25,6 +26,20 @@ def marking_of(given: Given, rubric: Rubric, maximum: float) -> Marking:
     return replace(stored, remark="\n".join(own).strip())
 
 
+def users(
+    question: Question, rubric: Rubric, standings: Iterable[Standing]
+) -> dict[int, list[str]]:
+    """For each item, the owner of each answer whose mark comes from it."""
+    key, maximum, found = question.key[1:], question.cell.points or 0, defaultdict(list)
+    for standing in standings:
+        for decision in {each.decisions.get(key) for each in standing.history}:
+            marking = decision.marking if decision else None
+            if decision and marking and rubric.points(marking, maximum) == decision.points:
+                for item in marking.items:
+                    found[item].append(standing.student.id)
+    return found
+
+
 class Marker:
     """One grader's changes to one question, within one transaction."""
 
@@ -37,25 +52,29 @@ class Marker:
         """The one that holds the answer, as it stands now."""
         return decisions.attempt_with(self._book, answer.student, answer.attempt.work)
 
-    def mark(self, attempt: Standing, marking: Marking) -> None:
+    def mark(self, attempt: Standing, marking: Marking, cause: Cause = Cause.ENTERED) -> None:
         points, comment = self.rubric.points(marking, self._maximum), self.rubric.comment(marking)
-        values = {"points": points, "comment": comment, "marking": marking}
+        values = {"points": points, "comment": comment, "marking": marking, "cause": cause}
         decisions.enter(self._book, attempt, self._question.key[1:], self._grader, **values)
 
-    def change_rubric(self, new: Rubric, owners: Iterable[str] = ()) -> list[str]:
-        """Each of their answers that has a changed item is marked anew. Returns whose they are."""
-        old, maximum, marked = self.rubric, self._maximum, []
-        changed = {i.id for i in old.items if i not in new.items or old.from_full != new.from_full}
-        self.rubric = replace(new, version=old.version + 1)
-        rubrics.save_rubric(self._book.connection, self._question.key, self.rubric)
+    def change_rubric(self, new: Rubric, owners: Iterable[str]) -> int:
+        """Each of their answers that has a changed item is marked again. Returns how many."""
+        old, self.rubric, count = self.rubric, new, 0
+        rubrics.save_rubric(self._book.connection, self._question.key, new)
         for owner in owners:
             history = self._book.standing(owner).history
             for given, attempt in {self._question.given(each): each for each in history}.items():
-                marking = marking_of(given, old, maximum)
-                if changed.intersection(marking.items) and not given.waiting:
-                    kept = tuple(item.id for item in new.applied(marking.items))
-                    start = maximum if new.from_full and not kept else 0
-                    adjustment = marking.adjustment + start
-                    self.mark(attempt, replace(marking, items=kept, adjustment=adjustment))
-                    marked.append(owner)
-        return list(dict.fromkeys(marked))
+                marking = marking_of(given, old, self._maximum)
+                if new.changes_to(marking.items, old.version) and not given.waiting:
+                    self.mark(attempt, self._carried_over(marking, old), Cause.RUBRIC)
+                    count += 1
+        return count
+
+    def _carried_over(self, marking: Marking, old: Rubric) -> Marking:
+        """Typed points move with the items' sum, unless they are full marks or zero, or the sum
+        now starts from the other end."""
+        points = old.points(marking, self._maximum)
+        stays = points in (0, self._maximum) or old.from_full != self.rubric.from_full
+        if not (stays and (marking.typed or marking.adjustment)):
+            return marking
+        return replace(marking, adjustment=points - self.rubric.total(marking.items, self._maximum))

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from starlette.datastructures import FormData
@@ -10,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from nbjudge.errors import CannotRun
 from nbjudge.gradebook import links
 from nbjudge.gradebook.database import reading
 from nbjudge.gradebook.links import Staff
@@ -18,9 +20,22 @@ from nbjudge.web import replies
 from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition, Site
 
+SHOWN = "shown-"
+
+
+class Conflict(Refusal):
+    """Someone else has changed what the grader was looking at."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(409, cause)
+
 
 class Visit:
-    """One request of a grader's."""
+    """One request of a grader's.
+
+    Each field of text has a hidden twin, `shown-NAME`, with what the page first showed in it.
+    That tells what the grader has typed, and whether a colleague has changed it meanwhile.
+    """
 
     edition: Edition  # if the address names an assignment
 
@@ -28,6 +43,7 @@ class Visit:
         self.request, self.staff, self.home = request, staff, home
         self.form = FormData()
         self.decided: set[str] = set()  # the students whose marks it has changed
+        self._has_met_conflict = False
 
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
@@ -46,6 +62,31 @@ class Visit:
         if not math.isfinite(value):
             raise Refusal(400, f"{typed!r} is not a number. Nothing was saved.")
         return value
+
+    def is_typed(self, name: str) -> bool:
+        return name in self.form and self.text(name) != self.text(SHOWN + name)
+
+    def field(self, name: str, stored: str) -> tuple[str, str]:
+        """What a field and its twin hold in the page that answers this request. Once the grader
+        has been told of a conflict, saving again replaces what is stored."""
+        if not self.is_typed(name):
+            return stored, stored
+        return self.text(name), stored if self._has_met_conflict else self.text(SHOWN + name)
+
+    def refused(self, error: Refusal | CannotRun) -> tuple[str, int]:
+        """The cause and the status, for the page that gives the grader their form back."""
+        self._has_met_conflict = isinstance(error, Conflict)
+        return (error.text(), error.status) if isinstance(error, Refusal) else (str(error), 409)
+
+    def require_instructor(self, to: str) -> None:
+        if not self.staff.instructor:
+            raise Refusal(403, f"Only the instructor can {to}.")
+
+    def time(self, moment: datetime | None) -> str:
+        """A time in UTC, by the course's clock."""
+        if moment is None:
+            return "time unknown"
+        return f"{moment.replace(tzinfo=UTC).astimezone(self.edition.course.zone):%Y-%m-%d %H:%M}"
 
     def address(self, page: str = "", **query: object) -> str:
         path = "/".join(filter(None, [self.home, quote(self.edition.name, safe=""), page]))
@@ -74,7 +115,12 @@ class StaffDoor:
             visit = await asyncio.to_thread(self._admit, request)
             if method == "POST":
                 visit.form = await _form(request)
-            response = await asyncio.to_thread(handle, visit)
+            try:
+                response = await asyncio.to_thread(handle, visit)
+            except (Refusal, CannotRun) as error:
+                if not _typed(visit):
+                    raise
+                response = unsaved(visit, *visit.refused(error))
             if visit.decided:
                 visit.edition.standings.changed(visit.decided)
             return response if isinstance(response, Response) else await response
@@ -96,6 +142,16 @@ class StaffDoor:
                 raise Refusal.not_found()
             visit.edition = self._site.edition(name)
         return visit
+
+
+def unsaved(visit: Visit, cause: str, status: int) -> Response:
+    """For a form that cannot be shown again, as when its answer is gone. It keeps the text."""
+    return visit.page("unsaved.html", status, cause=cause, typed=_typed(visit))
+
+
+def _typed(visit: Visit) -> list[str]:
+    names = (name for name in visit.form if SHOWN + name in visit.form and visit.is_typed(name))
+    return list(filter(None, map(visit.text, names)))
 
 
 async def _form(request: Request) -> FormData:

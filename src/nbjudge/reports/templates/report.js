@@ -1,12 +1,32 @@
-const [table, filter, group, state, more] =
-  ["students", "filter", "group", "status", "more"].map((id) => document.getElementById(id));
+const [table, filter, group, state, more, found] =
+  ["students", "filter", "group", "status", "more", "found"].map((id) => document.getElementById(id));
 const words = new Intl.Collator(undefined, { numeric: true });
 let rows = [];
 let limit = Number(table.dataset.limit);
 let order = null; // {title, sign} of the sorted column
 
-// Without case or accents, so that "Семенов" finds "Семёнов" and "Muller" finds "Müller".
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
+// Without case, accents or apostrophes, so that "Семенов" finds "Семёнов", "Muller" finds "Müller"
+// and "O'Brien" finds "O’Brien".
+const folded = (text) =>
+  text.replace(/['’‘ʼ`´]/g, "").normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
+
+// The reader finds the table as they left it. A browser may forbid a local file to store anything.
+const memory = `report ${location.pathname}`;
+
+function remember() {
+  const left = { order, values: [filter, group, state].map((field) => field.value) };
+  try { sessionStorage.setItem(memory, JSON.stringify({ ...left, all: limit === Infinity })); } catch {}
+}
+
+function recall() {
+  let left = null;
+  try { left = JSON.parse(sessionStorage.getItem(memory)); } catch {}
+  if (!left) return;
+  [filter.value, group.value, state.value] = left.values;
+  if (group.selectedIndex < 0) group.value = "";
+  order = left.order;
+  if (left.all) limit = Infinity;
+}
 
 function sort() {
   const headings = [...table.tHead.rows[0].cells];
@@ -31,11 +51,11 @@ function sort() {
 function matches(row, typed) {
   const data = row.dataset;
   const statuses = [data.status, ..."waiting" in data ? ["needs a person"] : []];
-  const who = folded(`${row.cells[0].textContent} ${data.id}`);
+  const who = folded(`${row.cells[0].textContent} ${data.id} ${data.email ?? ""}`);
   // A part of a name will do, but a group is named whole: B1 is not B11.
-  const found = typed.split(/\s+/).every((word) => who.includes(word))
+  const isFound = typed.split(/\s+/).every((word) => who.includes(word))
     || [folded(data.group), ...statuses].includes(typed);
-  return found && ["", data.group].includes(group.value) && ["", ...statuses].includes(state.value);
+  return isFound && ["", data.group].includes(group.value) && ["", ...statuses].includes(state.value);
 }
 
 function draw() {
@@ -46,6 +66,8 @@ function draw() {
   for (const row of drawn) table.tBodies[0].appendChild(row).hidden = false;
   more.hidden = drawn.length === matching.length;
   more.textContent = `Showing ${drawn.length} of ${matching.length}. Show all`;
+  found.value = matching.length === rows.length ? "" : `Found ${matching.length} of ${rows.length}`;
+  remember();
 }
 
 function readRows() {
@@ -66,4 +88,5 @@ more.addEventListener("click", () => {
   limit = Infinity;
   draw();
 });
+recall();
 readRows();

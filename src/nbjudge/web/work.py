@@ -1,0 +1,94 @@
+"""A grader's page about one student's or team's work."""
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from nbjudge.course.book import read
+from nbjudge.course.changes import changes
+from nbjudge.gradebook.concerns import Titles, needs_a_person
+from nbjudge.model.assignment import Role
+from nbjudge.model.marks import Standing
+from nbjudge.model.records import Decision, Review
+from nbjudge.web import replies
+from nbjudge.web.attempts import StudentAttempts, handed_in_files
+from nbjudge.web.papers import Paper, show_notebook
+from nbjudge.web.questions import given
+from nbjudge.web.replies import Refusal
+from nbjudge.web.staff import Visit
+
+
+def history_of(visit: Visit) -> StudentAttempts:
+    id = visit.query("id")
+    if all(standing.student.id != id for standing in visit.edition.standings.get()):
+        raise Refusal.not_found()
+    return StudentAttempts(visit.edition, id, for_grader=True)
+
+
+def upload_of(visit: Visit, history: StudentAttempts, usual: Standing) -> Standing:
+    """The attempt that the address names."""
+    place = visit.query("upload")
+    return history.upload(place) if place else usual
+
+
+def notebook_of(visit: Visit) -> str:
+    name = visit.query("notebook") or next(iter(visit.edition.outlines), "")
+    if name not in visit.edition.outlines:
+        raise Refusal.not_found()
+    return name
+
+
+def show(visit: Visit, notice: str = "", status: int = 200, link: str = "") -> Response:
+    history, edition = history_of(visit), visit.edition
+    standing, book = history.standing, read(edition.course, edition.plan, [history.owner])
+    # A form that comes back unsaved stays with the attempt that it was typed for.
+    typed_for = (s for s in reversed(history.uploads) if s.work == visit.text("work") and s.marks)
+    attempt = next(typed_for, None) or upload_of(visit, history, standing.desk)
+    if visit.text("work") not in ("", attempt.work) or (visit.text("work") and not attempt.marks):
+        raise Refusal(status, notice)
+    records = book.dossier(history.owner).records
+    people = sorted({history.owner, *book.members(history.owner)} - book.sharing.teams)
+    # A flag has a record for each notebook, and they say the same.
+    first = next(iter(edition.outlines), "")
+    reviews = [e for e in records.decisions if isinstance(e, Review) and e.notebook == first]
+    marks = {id(change.after): change for change in changes(records)}
+    events = [e for e in reversed(records.decisions) if isinstance(e, Decision) or e in reviews]
+    return visit.page(
+        "work.html",
+        status,
+        edition=edition,
+        history=history,
+        standing=standing,
+        attempt=attempt,
+        paper=Paper(edition, attempt),
+        notebooks={notebook.name: notebook for notebook in edition.assignment.notebooks},
+        titles=Titles(edition.assignment),
+        numbers={each.place: each.attempt for each in history.uploads},
+        events=[(event, marks.get(id(event))) for event in events],
+        people=[(book.student(id), id in book.excused) for id in people],
+        more_attempts=(history.limit or 0) - (edition.settings.attempts or 0),
+        decision=lambda *key: given(attempt, key),
+        concerns=needs_a_person(edition.assignment, [replace(standing, excused=False)]),
+        files=handed_in_files,
+        commented={
+            (notebook.name, cell.name)
+            for notebook in edition.assignment.notebooks
+            for cell in notebook.cells
+            if cell.role in (Role.ANSWER, Role.TASK)
+        },
+        notice=notice,
+        link=link,
+    )
+
+
+def file(visit: Visit) -> Response:
+    history = history_of(visit)
+    for member in handed_in_files(upload_of(visit, history, history.standing).folder):
+        if member.path == visit.query("path"):
+            return replies.download(member.path.rpartition("/")[2], member.read())
+    raise Refusal.not_found()
+
+
+def notebook(visit: Visit) -> Response:
+    history = history_of(visit)
+    attempt = upload_of(visit, history, history.standing.desk)
+    return show_notebook(visit, attempt, notebook_of(visit))
