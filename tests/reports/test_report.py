@@ -1,7 +1,10 @@
 """The class report, on a made-up class, in a real browser."""
 
+import shutil
+
 import browsers
 import pytest
+import warm
 from conv_answers import LOSE_MARKS, padding
 from courses import RELEASED, Course, inserted, solved, write
 
@@ -47,7 +50,7 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def page(course, browser):
     page = browsers.tab(browser, viewport=browsers.PHONE)
     page.goto((course.root / "reports/conv.html").as_uri())
@@ -80,9 +83,9 @@ def test_what_needs_a_person_is_apart_from_the_repairs(page):
 def test_numbers_sort_as_numbers_and_no_mark_comes_last(page):
     scores = ["0", "7", "7", "7", "8", "10", "10"]
     page.get_by_role("button", name="Score").click()
-    assert column(page, 3) == [*scores, "–", "–"]
+    assert column(page, 2) == [*scores, "–", "–"]
     page.get_by_role("button", name="Score").click()
-    assert column(page, 3) == [*reversed(scores), "–", "–"]
+    assert column(page, 2) == [*reversed(scores), "–", "–"]
     page.get_by_role("button", name="Student").click()
     assert column(page, 1) == [NAME, "s1", "s2", "s3", "s4", "s5", "s10", "s11", "s12"]
 
@@ -101,7 +104,7 @@ def test_the_table_is_in_natural_order_and_filtered_by_name_group_and_status(bro
     standings = [Standing(Student(id, n, group=g), Status.GRADED, 1) for id, n, g in students]
     standings.append(Standing(Student("b", "Семенюк", group="B1"), Status.NOT_GRADED, **UNREAD))
     page = opened(browser, tmp_path, standings)
-    assert column(page, 2) == ["s2", "s10", "a", "b"]
+    assert column(page, 3) == ["s2", "s10", "a", "b"]
     assert page.locator("#group option").all_inner_texts()[1:] == ["B1", "B2", "B11"]
     for typed, found in {
         "петр Семенов": ["a"],
@@ -109,13 +112,55 @@ def test_the_table_is_in_natural_order_and_filtered_by_name_group_and_status(bro
         "Graded": ["s2", "s10", "a"],
     }.items():
         page.fill("#filter", typed)
-        assert column(page, 2) == found
+        assert column(page, 3) == found
     page.fill("#filter", "")
     page.select_option("#group", "B1")
-    assert column(page, 2) == ["s2", "b"]
+    assert column(page, 3) == ["s2", "b"]
     for status, found in {"graded": ["s2"], "needs a person": ["b"]}.items():
         page.select_option("#status", status)
-        assert column(page, 2) == found
+        assert column(page, 3) == found
+
+
+def test_an_address_and_any_apostrophe_are_found_and_counted(browser, tmp_path):
+    students = [Student("a", "Made-up O’Brien"), Student("b", "Other", "made-up@example.org")]
+    page = opened(browser, tmp_path, [Standing(each, Status.GRADED, 1) for each in students])
+    for typed, found in {
+        "o'brien": ["a"],
+        "O’Brien": ["a"],
+        "up@example": ["b"],
+        "zz": [],
+    }.items():
+        page.fill("#filter", typed)
+        assert column(page, 3) == found
+        assert page.inner_text("#found") == f"Found {len(found)} of 2"
+
+
+def test_a_phone_shows_the_whole_score_beside_a_long_name(browser, tmp_path):
+    student = Student("made-up-student-0001", "Made-up Maximiliana Featherstonehaugh", group="B11")
+    page = opened(browser, tmp_path, [Standing(student, Status.GRADED, 10.75)])
+    page.set_viewport_size(browsers.PHONE)
+    score, sheet = (page.locator(each).bounding_box() for each in ("td b", ".sheet"))
+    assert score["x"] + score["width"] < sheet["x"] + sheet["width"]
+
+
+def test_going_back_finds_the_filter_and_the_order_as_they_were(page):
+    page.select_option("#status", "graded")
+    page.get_by_role("button", name="Score").click()
+    left = column(page, 1)
+    page.locator("#students a", has_text="s10").click()
+    page.wait_for_url("**/s10.html")
+    page.go_back()
+    assert column(page, 1) == left and left[0] == "s5" and len(left) == 7
+
+
+def test_the_links_outlive_the_pages_that_a_new_mark_removes(course, tmp_path):
+    copy = Course(shutil.copytree(course.root, tmp_path / "course", symlinks=True), "conv")
+    warm.decide(copy, "s1", "edge_function", points=1)
+    assert not copy.path("feedback", "s1", "tasks.html").exists()
+    kept = copy.root / "reports/conv.pages/s1.html"
+    assert 'id="score"><b>7<' in kept.read_text()
+    copy.nbjudge("report", "conv", expect=1)
+    assert 'id="score"><b>8<' in kept.read_text()
 
 
 def test_names_stay_in_view_and_lead_to_the_feedback_pages(course, page):
@@ -123,7 +168,7 @@ def test_names_stay_in_view_and_lead_to_the_feedback_pages(course, page):
     left = name.bounding_box()["x"]
     assert page.locator(".sheet").evaluate("sheet => (sheet.scrollLeft = 200, sheet.scrollLeft)")
     assert name.bounding_box()["x"] == left
-    assert name.evaluate("a => a.href") == course.path("feedback", "s10", "tasks.html").as_uri()
+    assert name.evaluate("a => a.href") == (course.root / "reports/conv.pages/s10.html").as_uri()
     assert page.locator("#students a", has_text="s12").get_attribute("href") is None
 
 

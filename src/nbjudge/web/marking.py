@@ -156,6 +156,9 @@ class _Page:
         model = others[0] if others and now.waiting else now
         marking = marking_of(model, rubric, self._maximum)
         adds_up = rubric.applied(marking.items) and not (marking.adjustment or marking.typed)
+        points, remark = None if adds_up else model.points, marking.remark
+        if status != 200:  # a refused form comes back as it was, and not with a colleague's mark
+            points, remark = self._visit.number("shown-points"), self._visit.text("shown-remark")
         return self._reply(
             "mark.html",
             status,
@@ -167,8 +170,8 @@ class _Page:
             decision=now,
             earlier=self._earlier(answer) if now.waiting else None,
             copied=model is not now,
-            points=None if adds_up else model.points,
-            remark=marking.remark,
+            points=points,
+            remark=remark,
             ticked=draft.items if draft else marking.items,
             seen=now.stamp if draft is None or draft.seen is None else draft.seen,
             rubric=rubric,
