@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests/support"))  # the benchmark builds courses as the tests do
 
-from benchmarks import classes, commands, server  # noqa: E402
+from benchmarks import classes, commands, server, small_classes  # noqa: E402
 from benchmarks.grading import STOCK_SIZE, Comparison  # noqa: E402
 from benchmarks.timing import CORES, timed  # noqa: E402
 
@@ -74,6 +74,16 @@ def grading(folder, keys, runs):
     return comparisons
 
 
+def real_courses(folder, keys):
+    columns = "Course", "Students", "nbgrader, s", "nbjudge, s", "Ratio", "Later, s", "Runs each"
+    table("The very first `grade`, beside one process of nbgrader", *columns)
+    for key in keys:
+        for each in small_classes.compare(key, folder / key):
+            times = (f"{seconds:.1f}" for seconds in (each.stock, each.first))
+            ratio, title = f"{each.stock / each.first:.1f}×", small_classes.KINDS[key].title
+            row(title, each.size, *times, ratio, f"{each.later:.1f}", f"{each.runs:.1f}")
+
+
 def authoring(comparisons):
     table("Authoring, in seconds", "Course", "`release`", "`audit`")
     for each in comparisons.values():
@@ -117,8 +127,9 @@ def serving(folder, large):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    known = [*classes.KINDS, *small_classes.KINDS]
     parser.add_argument(
-        "courses", nargs="*", metavar="COURSE", help=f"only grade these: {', '.join(classes.KINDS)}"
+        "courses", nargs="*", metavar="COURSE", help=f"only grade these: {', '.join(known)}"
     )
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
@@ -132,7 +143,9 @@ def main():
     )
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        comparisons = grading(folder, arguments.courses or classes.KINDS, arguments.runs)
+        chosen = arguments.courses or known
+        real_courses(folder, [key for key in chosen if key in small_classes.KINDS])
+        comparisons = grading(folder, [k for k in chosen if k in classes.KINDS], arguments.runs)
         if not arguments.courses:
             others(folder, comparisons["conv"])
             serving(folder, comparisons["conv"])

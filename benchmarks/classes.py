@@ -52,11 +52,11 @@ def hand_in(kind, course, numbers):
     return course
 
 
-def _task(name, answer, test):
+def task(name, answer, test):
     return cell(answer, name, "answer"), cell(test, f"{name}_test", "test", 2)
 
 
-def _answers(document):
+def answers_in(document):
     stamped = ((c["metadata"].get("nbgrader", {}), c) for c in document["cells"])
     return {stamp["grade_id"]: text(c) for stamp, c in stamped if stamp.get("solution")}
 
@@ -67,17 +67,17 @@ SALES = cell(
     "setup",
     "locked",
 )
-TOTALS = _task(
+TOTALS = task(
     "totals",
     "totals = sales.groupby('shop')['amount'].sum()\ntotals",
     "assert len(totals) == 8 and totals.sum() == sales.amount.sum()",
 )
-BARS = _task(
+BARS = task(
     "bars",
     "axes = totals.plot.bar(title='Sales')",
     "assert len(axes.patches) == 8 and axes.get_title()",
 )
-TREND = _task(
+TREND = task(
     "trend",
     "monthly = sales.groupby(sales.day.dt.month)['amount'].mean()\n"
     "[line] = plt.plot(monthly.index, monthly)",
@@ -97,7 +97,7 @@ def _on_sales(title, size, rows, source):
 
     def submission(released, number):
         """One in three takes the mean for the sum, and one in ten leaves out the title."""
-        answers = _answers(source)
+        answers = answers_in(source)
         answers["bars"] = answers["bars"].replace("Sales", f"Sales {number}")
         if number % 3 == 0:
             answers["totals"] = answers["totals"].replace("sum", "mean")
@@ -119,12 +119,12 @@ MODELS = notebook(
         "setup",
         "locked",
     ),
-    *_task(
+    *task(
         "linear",
         "linear = make_pipeline(StandardScaler(), LogisticRegression(C=1)).fit(X, y)",
         "assert linear.score(X, y) > 0.6",
     ),
-    *_task(
+    *task(
         "forest",
         "forest = RandomForestClassifier(20, max_depth=8, random_state=0).fit(X, y)",
         "assert isinstance(forest, RandomForestClassifier)\n### BEGIN HIDDEN TESTS\n"
@@ -147,7 +147,7 @@ def _author_models(root):
 
 def _model_submission(released, number):
     """One in three grows trees that are too shallow."""
-    answers = _answers(MODELS)
+    answers = answers_in(MODELS)
     answers["linear"] = answers["linear"].replace("C=1", f"C={1 + number / 100}")
     answers["forest"] = answers["forest"].replace("state=0", f"state={number}")
     if number % 3 == 0:

@@ -4,7 +4,6 @@ The server is forked by `multiprocessing`, so the caller's main module needs its
 """
 
 import asyncio
-import contextlib
 import html
 import json
 import re
@@ -13,16 +12,14 @@ import time
 from urllib.parse import urlsplit
 
 import servers
-from courses import write
+from conv_answers import RIGHT
+from courses import RELEASED, answered, write
 from processes import wait_for
 
 from benchmarks.classes import conv_submission
 from benchmarks.timing import CORES
-from nbjudge.course import grade, reference
-from nbjudge.course.assignment import load_plan
-from nbjudge.engine.pool import Pool
-from nbjudge.settings import Course
 
+LOOPS = 30
 VIEWS = 10  # of each page
 
 
@@ -41,18 +38,50 @@ def hand_ins(course, singles=100, rush=300):
         started = time.perf_counter()
         asyncio.run(_upload_at_once(server, {id: works[id] for id in crowd}))
         acknowledged = time.perf_counter() - started
-        graded = "SELECT count(*) FROM nbjudge_result WHERE student LIKE 'web%'"
+        graded = "SELECT count(*) FROM nbjudge_run WHERE student LIKE 'web%'"
         while course.query(graded)[0][0] < len(ids):
             assert time.perf_counter() - started < 600, "the hand-ins were not all graded"
             time.sleep(0.1)
         marked = time.perf_counter() - started
         assert all(server.marks(id).json["score"] is not None for id in crowd)
+        behind = _behind_loops(server, ids[-LOOPS - 1 :])
     return {
+        f"upload to marks, behind {LOOPS} endless loops": behind,
         "upload to marks, median": statistics.median(took),
         "upload to marks, 95th percentile": statistics.quantiles(took, n=20)[-1],
         f"{rush} uploads at once, all acknowledged": acknowledged,
         f"{rush} uploads at once, all marked": marked,
     }
+
+
+def _behind_loops(server, ids):
+    """The slowest of four honest uploads, the first of which comes right after the loops."""
+    honest, *others = ids
+    loops = {
+        id: json.dumps(answered(RELEASED, **{next(iter(RIGHT)): f"{n}\nwhile True: pass"})).encode()
+        for n, id in enumerate(others)
+    }
+
+    async def timed():
+        uploads = asyncio.create_task(_upload_at_once(server, loops))
+        await asyncio.sleep(0.5)
+        took = []
+        for number in range(1, 5):
+            work = json.dumps(conv_submission(2 * 10**6 + number)).encode()
+            took.append(await asyncio.to_thread(_until_marked, server, honest, work))
+            await asyncio.sleep(1)
+        uploads.cancel()
+        return max(took)
+
+    return asyncio.run(timed())
+
+
+def _until_marked(server, student, work):
+    started = time.perf_counter()
+    server.upload(student, work)
+    while server.get(server.address(student), Accept="application/json").status == 202:
+        time.sleep(0.05)
+    return time.perf_counter() - started
 
 
 async def _upload_at_once(server, works):
@@ -110,15 +139,7 @@ def essays(root, size):
     for number in range(size):
         words = f"Made-up reason {number % 100 if number % 10 else 0}."
         course.submit(f"s{number}", servers.work(course, why=words))
-    with contextlib.chdir(root):
-        here = Course.here()
-        plan = load_plan(here, course.assignment)
-        waiting = grade.pending(here, plan, [f"s{number}" for number in range(size)])
-        with contextlib.closing(Pool(plan)) as pool:
-            reference.check(here, plan, pool)
-            distinct = {hand_in.work: hand_in.contents for hand_in in waiting}
-            jobs = {work: pool.submit(contents) for work, contents in distinct.items()}
-            grade.store(here, plan, [(each, jobs[each.work].result()) for each in waiting])
+    course.grade(expect=None)
     return course
 
 

@@ -25,6 +25,10 @@ class CannotGrade(Exception):
         self.cause = cause
 
 
+class OverBudget(Exception):
+    """A job has used all the time that it was given."""
+
+
 class CannotCross(Exception):
     """A value or an operation cannot pass between a student's process and the judge."""
 

@@ -6,7 +6,6 @@ import pytest
 from courses import answered, cell, find, inserted, notebook
 from engine import grader_of, hand_in, points
 
-from nbjudge.engine.jobs import reference_job
 from nbjudge.model.assignment import File, Limits
 from nbjudge.model.notes import Kind
 from nbjudge.model.work import Contents
@@ -131,15 +130,37 @@ def test_leading_cells_run_once_unless_they_could_differ_between_students():
     assert values("time.time_ns()") == (2, ())
 
 
-@pytest.mark.parametrize("is_marked_by_hand", [False, True])
-def test_figures_are_drawn_where_a_person_will_look(is_marked_by_hand):
-    plot = "import matplotlib.pyplot as plt\n[line] = plt.plot([1, 2])"
-    source = tasks({"a": (plot, "assert len(line.get_xdata()) == 2")})
-    source["cells"] += [cell("Why?", "essay", "manual", 1, "markdown")] * is_marked_by_hand
+PLOT = "import matplotlib.pyplot as plt\n[line] = plt.plot([1, 2])"
+
+
+def handed_in(grader, document):
+    return grader.grade(Contents([File("a.ipynb", json.dumps(document).encode())]))
+
+
+@pytest.mark.parametrize(
+    ("manual", "drawn"),
+    [
+        ([], set()),
+        ([cell("Why?", "essay", "manual", 1, "markdown")], {"b"}),
+        ([cell(PLOT, "sketch", "manual", 1)], {"sketch"}),
+    ],
+)
+def test_figures_are_drawn_where_a_person_will_look(manual, drawn):
+    source = tasks(dict.fromkeys("ab", (PLOT, "assert len(line.get_xdata()) == 2")))
+    source["cells"] += manual
     with grader_of(source) as grader:
-        executed = json.loads(grader.grade(reference_job(grader.plan)).executed["a"])
-    [figure] = find(executed, "a")["outputs"]
-    assert ("image/png" in figure["data"]) == is_marked_by_hand
+        [executed] = handed_in(grader, source).executed.values()
+    cells = [c for c in json.loads(executed)["cells"] if c.get("outputs")]
+    with_picture = (c for c in cells if "image/png" in c["outputs"][0]["data"])
+    assert {c["metadata"]["nbgrader"]["grade_id"] for c in with_picture} == drawn
+
+
+def test_an_answer_that_is_right_only_once_its_figure_is_drawn_earns_its_points():
+    start = "import matplotlib.pyplot as plt\ndots = plt.scatter([1, 2], [1, 2], "
+    test = "assert len(dots.get_facecolors()) == 2"
+    with grader_of(source := tasks({"a": (start + "color=['r', 'b'])", test)})) as grader:
+        [result] = handed_in(grader, answered(source, a=start + "c=[0, 1])")).result.notebooks
+    assert [o.points for o in result.outcomes.values()] == [2] and not result.notes
 
 
 @pytest.mark.parametrize("options", [{}, {"isolated": False}], ids=["judged", "unprotected"])

@@ -14,8 +14,7 @@ from nbjudge.course import preflight, reference
 from nbjudge.course.book import Book, read
 from nbjudge.course.writing import OpenBook, in_parts, writing
 from nbjudge.engine.pool import Graders, grade_all
-from nbjudge.gradebook import reference_passes, run_files, standing
-from nbjudge.gradebook.database import reading, transaction
+from nbjudge.gradebook import run_files, standing
 from nbjudge.intake import folders
 from nbjudge.model.assignment import Plan, Role
 from nbjudge.model.marks import Standing
@@ -133,7 +132,7 @@ class Batch:
         self._advance = advance
         self._grade(job for some in in_parts(owners) for job in self._jobs(some))
         if not self.reference and any(standing.folder for standing in self._standings.values()):
-            self._recall_reference()
+            self._check_reference()
         return [self._standings[owner] for owner in sorted(self._standings)]
 
     def _jobs(self, owners: list[str]) -> Iterator[tuple[Whose, Contents | Graded]]:
@@ -160,20 +159,7 @@ class Batch:
         self.pages_removed |= book.pages_removed
 
     def _check_reference(self) -> None:
-        self.reference = report = reference.check(self._course, self._plan, self._graders)
-        with transaction(self._course) as connection:
-            passed = None if report.faults else report.unprotected
-            reference_passes.save(connection, self._plan, passed)
-
-    def _recall_reference(self) -> None:
-        """A run that grades nothing reports as one that does. Only a pass is taken on trust, since
-        a fault may have been mended outside the course."""
-        with reading(self._course) as connection:
-            unprotected = reference_passes.load(connection, self._plan)
-        if unprotected is None:
-            self._check_reference()
-        else:
-            self.reference = reference.Report([], unprotected)
+        self.reference = reference.check(self._course, self._plan, self._graders, self._force)
 
     def _grade(self, jobs: Iterator[tuple[Whose, Contents | Graded]]) -> None:
         unsaved: list[tuple[Whose, Graded]] = []

@@ -1,30 +1,28 @@
 """Runs the reference answers: to prove an assignment, and to learn how its tests are to be run."""
 
 import ast
-import hashlib
 import os
 import re
 import shutil
-import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import msgspec
 from msgspec import Struct
+from msgspec.msgpack import encode
 from msgspec.structs import replace
 
+from nbjudge.course import findings
+from nbjudge.course.findings import Findings
 from nbjudge.engine.grader import Grader
 from nbjudge.engine.jobs import reference_job, untouched_job
-from nbjudge.engine.orders import SURVEYS
+from nbjudge.engine.orders import SURVEYS, Order
 from nbjudge.engine.pool import Graders, Pool
-from nbjudge.engine.versions import code_digest
 from nbjudge.errors import CannotConfine, CannotRun
-from nbjudge.gradebook.database import transaction
-from nbjudge.gradebook.fingerprints import file_digests
-from nbjudge.gradebook.surveys import load_surveys, save_surveys
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.results import Outcome, Result, Verdict
+from nbjudge.model.survey import Survey
 from nbjudge.notebook import syntax
 from nbjudge.notebook.template import unanswered
 from nbjudge.sandbox import host
@@ -62,25 +60,45 @@ def own_pool(plan: Plan, surveys: bytes = b"") -> Pool:
     return pool
 
 
-def check(course: Course, plan: Plan, graders: Graders) -> Report:
-    """To be called once, before `graders` get a student's work.
+def check(course: Course, plan: Plan, graders: Graders, afresh: bool = False) -> Report:
+    """To be called once, before `graders` get a student's work. Unless `afresh`, it runs nothing
+    while nothing has changed.
 
     Raises if this machine or confinement costs the reference marks, since students would then
     lose them through no fault of theirs.
     """
-    with transaction(course) as connection:
-        stored = graders.surveys = load_surveys(connection, plan.assignment.name, _key(plan))
-    # Each worker that is there runs it, and so has run the leading cells before its first student.
-    runs = [graders.submit(reference_job(plan)) for _ in range(graders.started)]
-    result = runs[0].result().result
-    if stored and shortfalls(plan, result):  # a library may have changed since it was learned
-        graders.surveys = graders.learn()
-        result = graders.grade(reference_job(plan)).result
-    if faults := shortfalls(plan, result):
+    known = findings.load(course, plan)
+    surroundings = findings.surroundings(plan) if graders.is_local else ""
+    graders.surveys = known.surveys
+    if afresh or not surroundings or surroundings != known.surroundings:
+        result = _run(course, plan, graders)
+        verdicts = [o.verdict for nb in result.notebooks for o in nb.outcomes.values()]
+        may_be_chance = result.problem or Verdict.OUT_OF_TIME in verdicts
+        known = Findings(
+            graders.surveys, shortfalls(plan, result), "" if may_be_chance else surroundings
+        )
+        findings.save(course, plan, known)
+    return Report(known.faults, _weakly_protected(plan, known.surveys))
+
+
+def _run(course: Course, plan: Plan, graders: Graders) -> Result:
+    job = reference_job(plan)
+    if graders.surveys or plan.hidden:
+        is_old, result = bool(graders.surveys), graders.grade(job).result
+        if is_old and shortfalls(plan, result):  # a library may have changed since it was learned
+            graders.surveys = graders.learn()
+            result = graders.grade(job).result
         _refuse_if_ours(course, plan, result)
-    if graders.surveys != stored:
-        _save(course, plan, graders.surveys)
-    return Report(faults, _weakly_protected(plan, graders.surveys))
+        return result
+    # Learning makes sure that the judge agrees with a plain run. So a plain run tells the rest,
+    # and another core can do that meanwhile.
+    with ThreadPoolExecutor(1) as thread:
+        learning = thread.submit(graders.learn)
+        plain = {nb.name: Survey() for nb in plan.assignment.notebooks}
+        result = graders.run(Order(job, encode(plain))).result().result
+        _refuse_if_ours(course, plan, result)
+        graders.surveys = learning.result()
+    return result
 
 
 def prove(course: Course, plan: Plan) -> Report:
@@ -90,6 +108,7 @@ def prove(course: Course, plan: Plan) -> Report:
     jobs = [untouched_job(plan), *(reference_job(plan, seed) for seed in range(MOST_RUNS))]
     results: list[Result] = []
     with closing(own_pool(plan)) as pool:
+        surroundings = findings.surroundings(plan) if pool.plan.confined == plan.confined else ""
         started = time.monotonic()
         while jobs and (len(results) < 3 or time.monotonic() - started < RUNS_SECONDS):
             futures = [pool.submit(job) for job in jobs[: pool.size + 1]]
@@ -102,7 +121,7 @@ def prove(course: Course, plan: Plan) -> Report:
         f"{line} `isolated: true` forbids that." for nb, line in unprotected if nb.isolated
     ]
     if not faults:
-        _save(course, plan, pool.surveys)
+        findings.save(course, plan, Findings(pool.surveys, [], surroundings))
     return Report(faults, _weakly_protected(plan, pool.surveys))
 
 
@@ -115,21 +134,6 @@ def shortfalls(plan: Plan, result: Result) -> list[str]:
         for notebook, test, (outcome,) in _tests(plan, [result])
         if outcome.verdict is not Verdict.PASSED and test.task not in unanswered(notebook)
     ]
-
-
-def _key(plan: Plan) -> str:
-    cells = [
-        (nb.name, nb.isolated, [(c.role, c.source, c.released, c.reference) for c in nb.cells])
-        for nb in plan.assignment.notebooks
-    ]
-    about = cells, plan.editable, plan.hidden, plan.limits, plan.confined, plan.network, sys.version
-    parts = code_digest(), about, plan.environment, file_digests(plan.files + plan.modules)
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
-
-
-def _save(course: Course, plan: Plan, surveys: bytes) -> None:
-    with transaction(course) as connection:
-        save_surveys(connection, plan.assignment.name, _key(plan), surveys)
 
 
 def _place(notebook: Notebook, test: Cell) -> str:
@@ -185,7 +189,7 @@ def _explain(test: Cell, outcome: Outcome) -> str:
 
 
 def _refuse_if_ours(course: Course, plan: Plan, result: Result) -> None:
-    errors = list(_errors(plan, result))
+    errors = list(_errors(plan, result)) if shortfalls(plan, result) else []
     for error in errors:
         is_import = error.text.startswith("ModuleNotFoundError") and not error.in_answer
         if is_import and not _is_handed_in(course, plan, error.text):

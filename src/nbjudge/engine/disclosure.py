@@ -81,6 +81,7 @@ def shown(
 
 
 def _released_run(steps: Steps, setting: Setting, tests: list[Step]) -> PlainRun:
+    setting = setting.unseen(steps)
     plan, survey = setting.plan, setting.survey
     files = tuple(file for file in plan.files if file.path not in plan.unreleased)
     if set(plan.unreleased) - set(plan.hidden):  # a leading cell may have read one

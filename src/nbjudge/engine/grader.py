@@ -1,5 +1,6 @@
 """Grades one job after another, on warm servers that last for the whole batch."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,15 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbjudge.engine import executed, survey
+from nbjudge.engine import executed, figures, survey
 from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.marking import Earlier, Marked, mark
+from nbjudge.engine.meter import Budget
 from nbjudge.engine.notebook_run import Setting
 from nbjudge.engine.script import Script
 from nbjudge.engine.servers import Servers
 from nbjudge.engine.steps import Steps
 from nbjudge.errors import CannotGrade
-from nbjudge.model.assignment import MB, File, Notebook, Plan, Role
+from nbjudge.model.assignment import MB, File, Notebook, Plan
 from nbjudge.model.notes import note
 from nbjudge.model.results import CellError, Graded, NotebookResult, Result, Verdict
 from nbjudge.model.survey import Survey
@@ -43,11 +45,7 @@ class Grader:
             )
             for is_judge in (False, True)
         )
-        cells = (cell for notebook in plan.assignment.notebooks for cell in notebook.graded)
-        pictures = plan.pictures or any(cell.role is not Role.TEST for cell in cells)
-        self._setting = Setting(
-            plan, self._servers, student, replace(student), judge, Survey(), (), pictures=pictures
-        )
+        self._setting = Setting(plan, self._servers, student, replace(student), judge, Survey(), ())
 
     def close(self) -> None:
         self._servers.close()
@@ -70,15 +68,21 @@ class Grader:
             carried |= {file.path: file for file in written}
         return surveys
 
-    def grade(self, job: Job | Contents | Submission) -> Graded:
-        """A Job is made by whoever reads its result, so nothing is kept from them."""
+    def grade(self, job: Job | Contents | Submission, seconds: float = math.inf) -> Graded:
+        """A Job is made by whoever reads its result, so nothing is kept from them.
+
+        Raises OverBudget once the cells of all its runs have used `seconds`.
+        """
+        budget = Budget(seconds)
         if isinstance(job, Contents):
             job = prepare(job, self._plan)
         if isinstance(job, Job):
-            return self._grade(job, is_flagged=False, is_trusted=True)
+            return self._grade(job, budget, is_flagged=False, is_trusted=True)
         if job.problem:
             return Graded(Result(notes=job.notes, problem=job.problem))
-        graded = self._grade(job.job, any(item.flag for item in job.notes), is_trusted=False)
+        graded = self._grade(
+            job.job, budget, any(item.flag for item in job.notes), is_trusted=False
+        )
         if graded.result.problem:
             return graded
         absent = (nb for nb in self._plan.assignment.notebooks if nb.name not in graded.executed)
@@ -86,22 +90,25 @@ class Grader:
         result = Result(notebooks, job.notes, None, job.content(), job.is_untouched(self._plan))
         return Graded(result, graded.executed, job.job.files, job.as_json())
 
-    def _grade(self, job: Job, is_flagged: bool, is_trusted: bool) -> Graded:
+    def _grade(self, job: Job, budget: Budget, is_flagged: bool, is_trusted: bool) -> Graded:
         self.surveys = self.surveys or self.learn()
         results, notebooks, earlier = [], {}, Earlier()
         for work in job.works:
             found = self.surveys[work.notebook]
-            # Figures are drawn only where a person is going to look at the notebook.
-            is_looked_at = self._setting.pictures or is_flagged or any(n.flag for n in work.notes)
+            steps = Steps(self._scripts[work.notebook], work, job.files)
+            is_looked_at = self._plan.pictures or is_flagged or any(n.flag for n in work.notes)
             setting = replace(
                 self._setting,
                 survey=found,
                 files=job.files,
                 seed=job.seed,
                 pictures=is_looked_at or found.pictures,
+                drawn=figures.for_graders(steps),
+                budget=budget,
                 keeps_files=work is not job.works[-1],  # as in nbgrader, later notebooks find them
             )
-            steps = Steps(self._scripts[work.notebook], work, job.files)
+            if is_trusted:  # a program reads this result
+                setting = replace(setting, drawn=setting.unseen(steps).drawn)
             try:
                 marking, earlier = mark(steps, setting, earlier, is_trusted)
             except CannotGrade as error:

@@ -8,9 +8,9 @@ import time
 
 from msgspec import Struct
 
-from nbjudge.engine.meter import TICK, Halt, Meter, Usage, out_of_memory
+from nbjudge.engine.meter import TICK, Budget, Halt, Meter, Usage, out_of_memory
 from nbjudge.engine.servers import Child, Side
-from nbjudge.errors import Broken
+from nbjudge.errors import Broken, OverBudget
 from nbjudge.model.assignment import Limits
 from nbjudge.model.notes import note
 from nbjudge.model.results import Verdict
@@ -37,8 +37,11 @@ class Execution(Struct, frozen=True):
 
 
 class Kernel:
-    def __init__(self, child: Child, side: Side, limits: Limits, begin: Begin) -> None:
+    def __init__(
+        self, child: Child, side: Side, limits: Limits, begin: Begin, budget: Budget
+    ) -> None:
         self.child = child
+        self._budget = budget
         self._side = side
         self._limits = limits
         self._exit_code: int | None = None
@@ -66,6 +69,7 @@ class Kernel:
         effort = request.access.effort if isinstance(request, Examine) else 0
         meter = Meter(usages, self._limits, seconds, effort)
         ran, halt = self._wait(request, meter, kernels)
+        self._budget.left -= meter.spent
         # What a slow cell left behind must be charged to it, not to the next one.
         breach = meter.inspect() if ran and meter.wall else None
         if ran and ran.failure and ran.failure.kind == "MemoryError":
@@ -97,6 +101,8 @@ class Kernel:
                 return (reply if isinstance(reply, Ran) and not breach else None), halt or breach
             if ABANDONED.is_set():
                 raise RuntimeError("the grader has gone")
+            if meter.spent > self._budget.left:
+                raise OverBudget
             if halt and (meter.spent > last_chance or now > deadline):
                 return None, halt
             if not halt and (halt := meter.overtime()):

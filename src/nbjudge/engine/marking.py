@@ -5,7 +5,7 @@ import ast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nbjudge.engine import disclosure, limits
+from nbjudge.engine import disclosure, figures, limits
 from nbjudge.engine.decision import coarse, decide
 from nbjudge.engine.kernel import Execution
 from nbjudge.engine.notebook_run import JudgedRun, Setting
@@ -49,8 +49,8 @@ def mark(
     judged = finish(JudgedRun(steps, for_judge)) if survey.judged or plan.hidden else Finished()
     plain = _plain_run(steps, replace(setting, carried=earlier.plain_files), judged)
     marked = combine(steps, plan, survey, judged, plain, is_open)
-    is_undrawn = not setting.pictures and any(e.shows_figure for e in judged.executions.values())
-    if is_undrawn and any(item.flag for item in marked.notes):
+    undrawn = (e.shows_figure for k, e in judged.executions.items() if k not in setting.drawn)
+    if not setting.pictures and any(undrawn) and any(item.flag for item in marked.notes):
         # A person will look, unless the undrawn figure was itself the difference.
         judged = finish(JudgedRun(steps, replace(for_judge, pictures=True)))
         marked = combine(steps, plan, survey, judged, plain, is_open)
@@ -63,7 +63,12 @@ def mark(
 
 
 def _plain_run(steps: Steps, setting: Setting, judged: Finished) -> Finished:
+    setting = setting.unseen(steps) if judged.executions else setting
     plain = finish(CheckingRun(steps, setting, judged.executions))
+    undrawn = figures.behind_failures(steps, setting.survey, plain) - setting.drawn
+    if undrawn and not setting.pictures:
+        setting = replace(setting, drawn=setting.drawn | undrawn)
+        plain = finish(CheckingRun(steps, setting, judged.executions))
     lower = [k for k, each in judged.outcomes.items() if plain.outcomes[k].points < each.points]
     if lower and (run := ShieldedRun(steps, setting, judged.executions)).may_help:
         shielded = finish(run)

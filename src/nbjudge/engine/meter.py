@@ -1,6 +1,7 @@
 """Measures a notebook's processes from outside, where they cannot switch it off."""
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -38,6 +39,12 @@ TOO_MANY = Halt(Verdict.ERROR, note("The code started too many processes or thre
 def out_of_memory(limits: Limits) -> Halt:
     cause = note("The code needed more than {limit} MB of memory.", limit=limits.memory_mb)
     return Halt(Verdict.OUT_OF_MEMORY, cause, by_limit=True)
+
+
+class Budget(Struct):
+    """The seconds that are left to one job. Waiting for a core costs none of them."""
+
+    left: float = math.inf
 
 
 class Usage:

@@ -5,10 +5,11 @@ from collections.abc import Container
 from contextlib import ExitStack, closing
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nbjudge.engine.kernel import Execution, Kernel
+from nbjudge.engine.meter import Budget
 from nbjudge.engine.scoring import score
 from nbjudge.engine.script import Code
 from nbjudge.engine.servers import Servers, Side
@@ -37,8 +38,15 @@ class Setting(Struct, frozen=True):
     files: tuple[File, ...]  # the student's own
     carried: tuple[File, ...] = ()  # what their earlier notebooks have written
     seed: int = 0
-    pictures: bool = True
+    pictures: bool = False  # the figures of all cells are drawn
+    drawn: frozenset[str] = frozenset()  # or else only those of these cells, by label
+    budget: Budget = field(default_factory=Budget)
     keeps_files: bool = False  # another notebook follows, which may read what this one writes
+
+    def unseen(self, steps: Steps) -> "Setting":
+        """For a run whose figures nobody sees. The leading cells have been drawn for everyone."""
+        leading = {steps.script.code[slot].label for slot in self.survey.leading}
+        return replace(self, pictures=self.survey.pictures, drawn=self.drawn & leading)
 
 
 class Restart(Exception):
@@ -89,7 +97,7 @@ class PlainRun:
             child = self.setting.servers.start(side, link, leading, self.setting.pictures)
         begin = self._begin(side, seed=self.setting.seed or None)
         return self._stack.enter_context(
-            closing(Kernel(child, side, self.setting.plan.limits, begin))
+            closing(Kernel(child, side, self.setting.plan.limits, begin, self.setting.budget))
         )
 
     def _begin(self, side: Side, seed: int | None) -> Begin:
@@ -125,6 +133,8 @@ class PlainRun:
 
     def _run_all(self) -> None:
         for step in self._order:
+            if len(self.outcomes) == len(self.steps.tests) and not self._needs_the_rest():
+                break
             if step.is_test:
                 self._record(step, self._test(step, step.label))
             elif step.label not in self.executions:
@@ -132,6 +142,10 @@ class PlainRun:
         for step in self._order:
             if step.label in self.outcomes:
                 self._try_answer_below(step)
+
+    def _needs_the_rest(self) -> bool:
+        """Whether the cells below the last test are run."""
+        return True
 
     def _cell(self, step: Step) -> None:
         if step.code is None and self._is_over_budget(step):
@@ -203,10 +217,11 @@ class PlainRun:
         return True
 
     def _request(self, step: Step) -> Run:
+        draws = step.label in self.setting.drawn
         if step.student or not step.code:
-            return Run(step.label, step.source, student=True)
+            return Run(step.label, step.source, student=True, draws=draws)
         resumed = step.slot in self.setting.survey.resumed
-        return Run(step.label, step.source, classes=step.code.classes, resumed=resumed)
+        return Run(step.label, step.source, classes=step.code.classes, resumed=resumed, draws=draws)
 
     def _time(self, step: Step) -> float | None:
         """A function may import its library only when a test calls it."""

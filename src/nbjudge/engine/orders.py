@@ -1,5 +1,7 @@
 """What a worker is told, and what it answers, whether it is on this machine or in a cluster."""
 
+import math
+
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 
@@ -13,12 +15,12 @@ from nbjudge.model.work import Contents, Job
 class Brief(Struct, frozen=True):
     plan: Plan
     core: int | None = None  # the one to stay on
-    guarded: bool = False  # even reading a submission has a limit on memory
 
 
 class Order(Struct, frozen=True):
     job: Job | Contents | None = None  # None: learn from the reference
     surveys: bytes = b""  # what was learned
+    seconds: float = math.inf  # for the whole job. Waiting for a core does not count
 
 
 class Response(Struct, frozen=True):
@@ -34,4 +36,10 @@ def fault(reason: object) -> Graded:
     problem = note(
         "Grading failed through no fault of the student: {reason}", kind=Kind.FAULT, reason=reason
     )
+    return Graded(Result(problem=problem))
+
+
+def over_budget(order: Order) -> Graded:
+    limit = f"{order.seconds:g}"
+    problem = note("Grading took more than {limit} s in all.", kind=Kind.LIMIT, limit=limit)
     return Graded(Result(problem=problem))

@@ -13,7 +13,6 @@ from nbjudge.engine.steps import Step, Steps
 from nbjudge.errors import CannotGrade
 from nbjudge.model.assignment import Role
 from nbjudge.model.results import Outcome, Verdict
-from nbjudge.model.survey import FIGURES
 from nbjudge.notebook import syntax
 from nbjudge.wire.messages import Begin, Run
 
@@ -30,13 +29,16 @@ class CheckingRun(PlainRun):
             steps = steps.without_hidden_parts(survey.judged)
         elif plan.hidden:
             setting = replace(setting, plan=replace(plan, hidden=()), student=setting.plain)
-        looks = survey.unprotected or any(FIGURES in each.needs for each in survey.judged.values())
         # A kernel's random numbers go on from whatever the last cell has drawn.
         resumed = tuple(slot for slot in survey.resumed if slot in survey.leading)
-        pictures = bool(looks) if judged else setting.pictures or bool(looks)
-        setting = replace(setting, survey=replace(survey, resumed=resumed), pictures=pictures)
+        setting = replace(setting, survey=replace(survey, resumed=resumed))
         super().__init__(steps, setting)
         self._judged = judged
+
+    def _needs_the_rest(self) -> bool:
+        failed = (t for t in self.steps.tests if self.outcomes[t.label].verdict != Verdict.PASSED)
+        is_shown = not self._judged
+        return is_shown or self.setting.keeps_files or any(map(self.steps.answered_below, failed))
 
     def _time(self, step: Step) -> float | None:
         seconds, earlier = super()._time(step), self._judged.get(step.label)

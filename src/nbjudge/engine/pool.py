@@ -7,21 +7,23 @@ import os
 import queue
 import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from nbjudge.engine.orders import RESPONSE, Brief, Order, Response, fault
+import psutil
+
+from nbjudge.engine.orders import RESPONSE, Brief, Order, Response, fault, over_budget
 from nbjudge.errors import Broken, CannotConfine, CannotRun
 from nbjudge.model.assignment import Plan
-from nbjudge.model.notes import Kind, note
-from nbjudge.model.results import Graded, Result
+from nbjudge.model.notes import Kind
+from nbjudge.model.results import Graded
 from nbjudge.model.work import Contents, Job
 from nbjudge.wire.channel import Channel
 from nbjudge.wire.launch import ONE_THREAD, Process
 
 T = TypeVar("T")
+SPARE_SECONDS = 2
 MOST_EARLY = 4  # a rerun with nothing to grade wastes them
 WAITING_PER_WORKER = 4  # enough that no worker idles while results are being saved
 
@@ -36,7 +38,7 @@ class Graders(abc.ABC):
     """Local workers, or a cluster's."""
 
     size: int
-    started = 1  # workers that are running before the first job
+    is_local = False
     surveys = b""  # what the reference's run has taught; learned at the first job if not set
 
     @abc.abstractmethod
@@ -53,8 +55,11 @@ class Graders(abc.ABC):
             )
         return answer.surveys
 
-    def submit(self, job: Job | Contents) -> "Future[Graded]":
+    def submit(self, job: Job | Contents, seconds: float = math.inf) -> "Future[Graded]":
         self.surveys = self.surveys or self.learn()
+        return self.run(Order(job, self.surveys, seconds))
+
+    def run(self, order: Order) -> "Future[Graded]":
         graded = Future[Graded]()
 
         def finish(answer: "Future[Response]") -> None:
@@ -63,7 +68,7 @@ class Graders(abc.ABC):
             except BaseException as error:
                 graded.set_exception(error)
 
-        self.send(Order(job, self.surveys)).add_done_callback(finish)
+        self.send(order).add_done_callback(finish)
         return graded
 
     def grade(self, job: Job | Contents) -> Graded:
@@ -77,13 +82,16 @@ class Worker:
         self.process = Process("nbjudge.engine.worker", os.environ | ONE_THREAD)
         self.channel = Channel(self.process.link)
 
-    def carry_out(self, order: Order, seconds: float | None) -> Response | None:
-        """None if it has taken too long."""
-        self.channel.link.settimeout(seconds)
+    def carry_out(self, order: Order) -> Response | None:
+        """None if the worker itself has used too much time, as when it reads a very odd file."""
+        self.channel.link.settimeout(1)
         self.channel.post(order)
-        deadline = time.monotonic() + (seconds or math.inf)
-        while (answer := self.channel.advance(RESPONSE)) is None and time.monotonic() < deadline:
-            pass
+        most = None
+        while (answer := self.channel.advance(RESPONSE)) is None:
+            with contextlib.suppress(psutil.Error):
+                used = sum(psutil.Process(self.process.popen.pid).cpu_times()[:2])
+                if used > (most := most or used + order.seconds + SPARE_SECONDS):
+                    break
         return answer
 
 
@@ -101,23 +109,14 @@ def early_workers(size: int | None) -> Iterator[list[Worker]]:
 
 
 class Pool(Graders):
-    """Past the `early` ones, which it takes from that list, workers start as jobs need them.
+    """Past the `early` ones, which it takes from that list, workers start as jobs need them."""
 
-    With `job_seconds`, a submission that takes longer in all is not graded.
-    """
+    is_local = True
 
-    def __init__(
-        self,
-        plan: Plan,
-        size: int | None = None,
-        early: list[Worker] | None = None,
-        job_seconds: float | None = None,
-    ) -> None:
+    def __init__(self, plan: Plan, size: int | None = None, early: list[Worker] | None = None):
         self.size = size or len(cores())
-        self._plan = plan
+        self.plan = plan
         self._early = early or []
-        self.started = max(1, len(self._early))
-        self._job_seconds = job_seconds
         self._threads = ThreadPoolExecutor(self.size)
         self._idle: list[Worker] = []  # the last one in is the warmest
         self._workers: list[Worker] = []
@@ -134,19 +133,15 @@ class Pool(Graders):
         return self._try(order) if problem and problem.kind is Kind.FAULT else answer
 
     def _try(self, order: Order) -> Response:
-        seconds = self._job_seconds if isinstance(order.job, Contents) else None
         try:
             worker = self._take()
-            answer = worker.carry_out(order, seconds)
+            answer = worker.carry_out(order)
         except Broken:
             return Response(fault("a worker process was lost"))
         if answer is None:
             worker.process.popen.kill()  # its servers then end the notebook, and clean up
             worker.process.close()
-            problem = note(
-                "Grading took more than {limit} s in all.", kind=Kind.LIMIT, limit=f"{seconds:g}"
-            )
-            return Response(Graded(Result(problem=problem)))
+            return Response(over_budget(order))
         self._idle.append(worker)
         if answer.refusal:
             raise CannotConfine(answer.refusal)
@@ -161,12 +156,12 @@ class Pool(Graders):
 
     def _enlist(self, worker: Worker) -> Worker:
         # A worker and its processes only take turns, and do so fastest on one core's cache.
-        is_pinned = self.size == len(cores()) and self._plan.confined
+        is_pinned = self.size == len(cores()) and self.plan.confined
         free = cores()[len(self._workers) :] if is_pinned else []
         self._workers.append(worker)
         if self._closed:
             worker.process.dismiss()
-        worker.channel.send(Brief(self._plan, free[0] if free else None, bool(self._job_seconds)))
+        worker.channel.send(Brief(self.plan, free[0] if free else None))
         return worker
 
     def close(self) -> None:

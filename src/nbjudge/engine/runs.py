@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from nbjudge.engine.kernel import Execution
-from nbjudge.engine.notebook_run import PlainRun
+from nbjudge.engine.notebook_run import JudgedRun, PlainRun
 from nbjudge.model.assignment import File
 from nbjudge.model.notes import Note, note
 from nbjudge.model.results import Outcome, Verdict
@@ -46,6 +46,8 @@ def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
     suspects = [label for label, outcome in outcomes.items() if outcome.verdict in verdicts]
     if not (suspects and scratch):
         return
+    if isinstance(run, JudgedRun):
+        run.setting = run.setting.unseen(steps)
     run.run(skip=scratch)
     for label in suspects:
         if run.outcomes[label].points > outcomes[label].points:

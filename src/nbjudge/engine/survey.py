@@ -9,9 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from nbjudge.engine import figures
 from nbjudge.engine.limits import MISSING_FILE
 from nbjudge.engine.notebook_run import JudgedRun, PlainRun, Setting
 from nbjudge.engine.plain_run import CheckingRun
+from nbjudge.engine.runs import Finished
 from nbjudge.engine.script import Test
 from nbjudge.engine.servers import modules_in
 from nbjudge.engine.steps import Step, Steps
@@ -45,8 +47,12 @@ def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
     seconds = limits.seconds and PATIENCE * limits.seconds + SPARE_SECONDS
     patient = replace(setting.plan, limits=replace(limits, seconds=seconds))
     # The reference is trusted, so in its plain run the tests always find their hidden files.
-    watched = replace(setting, plan=replace(patient, hidden=()), pictures=True)
+    watched = replace(setting, plan=replace(patient, hidden=()))
     plain = WatchedPlainRun(steps, watched).run()
+    if drawn := figures.behind_failures(
+        steps, Survey(), Finished(plain.executions, plain.outcomes)
+    ):
+        plain = WatchedPlainRun(steps, replace(watched, drawn=frozenset(drawn))).run()
     if not any(execution.halt for execution in plain.executions.values()):
         setting = replace(setting, plan=patient)  # an endless loop is not worth waiting for again
     written = setting.student.scratch.written() if setting.student.scratch else []
@@ -65,7 +71,7 @@ def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
         changed_files=tuple(sorted(given.intersection(paths))),
         modules=modules,
     )
-    survey = _Search(steps, replace(setting, pictures=False), plain).settle(survey)
+    survey = _Search(steps, setting, plain).settle(survey)
     if setting.plan.network:
         survey = replace(
             survey, unchecked=_unchecked(steps, replace(setting, survey=survey), plain)
@@ -163,6 +169,8 @@ class _Search:
 
     def _confirm(self, survey: Survey) -> tuple[Survey, dict[int, str]]:
         setting = replace(self._setting, survey=survey, pictures=survey.pictures)
+        # Its server, with the leading cells and their figures, then serves the students too.
+        setting = replace(setting, drawn=figures.for_graders(self._steps)).unseen(self._steps)
         run = JudgedRun(self._steps, setting).run()
         failing = self._differences(run)
         if failing and survey.leading:

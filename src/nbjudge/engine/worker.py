@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import os
 import sys
 import traceback
@@ -12,9 +13,9 @@ from msgspec.msgpack import Decoder, encode
 
 from nbjudge.engine.grader import Grader
 from nbjudge.engine.kernel import ABANDONED
-from nbjudge.engine.orders import ORDER, SURVEYS, Brief, Order, Response, fault
+from nbjudge.engine.orders import ORDER, SURVEYS, Brief, Order, Response, fault, over_budget
 from nbjudge.engine.servers import start_launcher
-from nbjudge.errors import Broken, CannotConfine
+from nbjudge.errors import Broken, CannotConfine, OverBudget
 from nbjudge.model.assignment import MB
 from nbjudge.model.notes import note
 from nbjudge.model.results import Graded, Result
@@ -33,6 +34,8 @@ class OrderHandler:
     def answer(self, order: Order) -> Response:
         try:
             return self._carry_out(order)
+        except OverBudget:
+            return Response(over_budget(order))
         except CannotConfine as error:
             answer = Response(refusal=error.args[0])
         except Exception as error:
@@ -46,8 +49,9 @@ class OrderHandler:
             return Response(surveys=encode(grader.learn()))
         if order.surveys != self._surveys or not grader.surveys:
             grader.surveys, self._surveys = SURVEYS.decode(order.surveys), order.surveys
-        if not (isinstance(order.job, Contents) and self._brief.guarded):
+        if not (isinstance(order.job, Contents) and order.seconds < math.inf):
             return Response(grader.grade(order.job))
+        # On the server, even reading a submission has a limit on memory.
         limit = self._brief.plan.limits.memory_mb
         try:
             with _memory_limit(limit * MB):
@@ -55,7 +59,7 @@ class OrderHandler:
         except MemoryError:
             problem = note("Reading the files took more than {limit} MB of memory.", limit=limit)
             return Response(Graded(Result(problem=problem)))
-        return Response(grader.grade(submission))
+        return Response(grader.grade(submission, order.seconds))
 
     def close(self) -> None:
         grader, self._grader = self._grader, None

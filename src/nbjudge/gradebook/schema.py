@@ -87,10 +87,7 @@ RELEASE = _table(  # a Version without its files, and a list of those files, bot
 CONTENT = _table(  # each file once, however many assignments and releases have it
     "file", "", _key("digest", HASH), _key("part", sql.Integer), content=LONG_BLOB
 )
-SURVEY = _table(
-    "survey", "assignment", key=HASH, surveys=sql.LargeBinary
-)  # by notebook, as msgpack
-PASS = _table("reference_pass", "assignment", fingerprint=HASH, unprotected=sql.JSON)
+SURVEY = _table("survey", "assignment", key=HASH, surveys=sql.LargeBinary)  # only a cache
 
 # Formats 1 and 2. An owner's rows here become records when their marks are next written.
 OLD_RESULT = _table(

@@ -90,7 +90,7 @@ def _run_leading(order: Serve, session: Session) -> tuple[Ran, ...]:
     assert sys.platform == "linux"
     session.seed(0)
     if order.leading:
-        session.shell.draw_pictures(order.pictures)
+        session.pictures = order.pictures
         session.open()
     signal.alarm(LONGEST_LEADING)  # nothing else would end this process
     replies = [session.answer(cell) for cell in order.leading]

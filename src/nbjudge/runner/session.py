@@ -36,6 +36,7 @@ class Session:
         self._shield: Shield | None = None
         self.random_state: tuple[Any, ...] = ()
         self._given_random = b""
+        self.pictures = False  # see Begin
         signal.signal(signal.SIGINT, self.interrupts.handle)
 
     def open(self) -> None:
@@ -67,7 +68,8 @@ class Session:
             random.setstate(self.random_state)
         else:
             self.seed(request.seed)
-        self.shell.draw_pictures(request.pictures)
+        self.pictures = request.pictures
+        self.shell.draw_pictures(self.pictures)
         self.shell.student_files = {os.path.abspath(path): path for path in request.student_files}
         if request.files is not None and request.folders:
             self.peer.files = SharedFiles(request.folders[0], request.files)
@@ -87,6 +89,7 @@ class Session:
         if isinstance(request, Observe):
             return self.observe(request)
         assert isinstance(request, Run)
+        self.shell.draw_pictures(self.pictures or request.draws)
         # So both sides make the same data, whatever a scratch cell or a test has drawn meanwhile.
         if request.resumed:
             generators.restore(self._given_random)

@@ -117,11 +117,9 @@ class ZMQInteractiveShell(InteractiveShell):
         self.told = []
         self.outputs.begin()
         self.loop.enter()
-        if not self._draws:  # pyplot would draw each figure after the cell, shown or not
-            after = self.events.callbacks["post_execute"]
-            after[:] = [
-                c for c in after if getattr(c, "__name__", "") != "_draw_all_if_interactive"
-            ]
+        # pyplot would draw each figure after the cell, and then again to show it.
+        after = self.events.callbacks["post_execute"]
+        after[:] = [c for c in after if getattr(c, "__name__", "") != "_draw_all_if_interactive"]
         threads = threading.active_count()
         compiled = self._compiled.get((label, source)) or _compile(label, source)
         if compiled and self._is_plain():
@@ -143,7 +141,6 @@ class ZMQInteractiveShell(InteractiveShell):
         return Ran(shown, self._failure, value, complaint, raw_stderr, lingers, told)
 
     def draw_pictures(self, wanted: bool) -> None:
-        """Drawing a figure takes longer than all else that most notebooks do."""
         if wanted != self._draws:
             assert self.display_formatter
             kinds, self._draws = self.display_formatter.format_types, wanted

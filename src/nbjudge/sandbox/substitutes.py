@@ -35,7 +35,7 @@ def install(features: Features) -> None:
     os.register_at_fork(after_in_child=_send_batches_by_value)
     # A grader keeps to one core. The warning would go to stderr, which fails a test.
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    vars(os).update(truncate=_truncate)
+    vars(os).update(truncate=_truncate, utime=_utime)
     if not features.moves:
         vars(os).update(rename=_moving(os.rename), replace=_moving(os.replace))
 
@@ -105,6 +105,12 @@ def _truncate(path: Any, length: int) -> None:
         return os.ftruncate(path, length)
     with open(path, "r+b") as file:
         return os.ftruncate(file.fileno(), length)
+
+
+def _utime(path: Any, times: Any = None, *, ns: Any = None, **options: Any) -> None:
+    """Confinement makes the real call succeed for any path, and change nothing. `Path.touch`
+    would then take a missing file for an existing one, and not create it."""
+    os.stat(path, **options)
 
 
 def _moving(rename: Callable[..., None]) -> Callable[..., None]:

@@ -13,24 +13,25 @@ from nbjudge.errors import CannotRun
 from nbjudge.intake import folders
 from nbjudge.model.results import Graded
 from nbjudge.model.work import Contents
+from nbjudge.web.lanes import Lanes
 from nbjudge.web.site import Edition, Site, log
-from nbjudge.web.workers import SPARE, WarmPool, Workers
+from nbjudge.web.workers import Workers
 
 TICK = 1.0  # seconds between looks at the course
 RETRY_SECONDS = 5
+SWEEP_SECONDS = 5
 RUSH = 8  # uploads at once, past which they get the cores and grading waits
 WRITERS = 3  # uploads being checked and stored
 SWEEP = 8  # students whose old work is asked for at a time, ahead of any new upload
 
 
 class Grading:
-    """Each student has one job at a time, and a slow job gives up its place."""
+    """Each student has one job at a time."""
 
     def __init__(self, site: Site, jobs: int) -> None:
         self._site = site
-        size = jobs + 1  # so that no core idles while the next files are read
-        self.workers = Workers(size)
-        self._places = asyncio.Semaphore(size)
+        self._lanes = Lanes(jobs)
+        self.workers = Workers(self._lanes.size)
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._asked: set[tuple[str, str]] = set()
@@ -39,12 +40,13 @@ class Grading:
         self._unsaved: dict[Edition, list[tuple[Whose, Graded]]] = defaultdict(list)
         self._disk = asyncio.Semaphore(WRITERS)
         self._saving = asyncio.Lock()
-        self._slow = self._arriving = 0
+        self._slow: set[tuple[str, str]] = set()  # jobs that have outlasted a trial
+        self._arriving = 0
         self._logged = ""
 
     @property
     def is_crowded(self) -> bool:
-        return len(self._tasks) - self._slow + self._arriving > 2 * RUSH
+        return len(self._tasks) - len(self._slow) + self._arriving > 2 * RUSH
 
     @property
     def pause(self) -> int:
@@ -88,48 +90,38 @@ class Grading:
         finally:
             del self._tasks[key]
             self._to_retry.discard(key)
+            self._slow.discard(key)
 
     async def _grade_one(self, name: str, student: str) -> bool:
         """Whether more of their work may wait."""
         while self._arriving > RUSH:
             await asyncio.sleep(0.1)
-        retry = (name, student) in self._to_retry
-        async with contextlib.AsyncExitStack() as place:
-            await place.enter_async_context(self._places)
-            edition, waiting = await asyncio.to_thread(self._pending, name, student, retry)
-            if not waiting:
-                return False
-            pool = self.workers.start(edition)
-            if not pool.ready.done() or pool.trouble:
-                del waiting  # hundreds may wait here, so they hold no files
-                await place.aclose()
-                if trouble := await asyncio.shield(pool.ready):
-                    raise CannotRun(f"{name} cannot be graded, so its hand-ins wait. {trouble}")
+        key, ticket, trials = (name, student), self._lanes.ticket(), 0
+        retry = key in self._to_retry
+        while True:
+            async with self._lanes.place(ticket, trials) as is_trial:
+                edition, waiting = await asyncio.to_thread(self._pending, *key, retry)
+                if not waiting:
+                    return False
+                whose, pool, graded = waiting[0], self.workers.start(edition), None
+                if is_ready := pool.ready.done() and not pool.trouble:
+                    self._to_retry.discard(key)
+                    graded = await pool.grade(waiting[1], trials if is_trial else None)
+                del waiting  # hundreds may wait, so they hold no files
+            if graded:
+                await self._save(edition, whose, graded)
                 return True
-            self._to_retry.discard((name, student))
-            graded = await self._run(pool, waiting[1], place)
-        await self._save(edition, waiting[0], graded)
-        return True
+            if is_ready:
+                self._slow.add(key)
+                trials += 1
+            elif trouble := await asyncio.shield(pool.ready):
+                raise CannotRun(f"{name} cannot be graded, so its hand-ins wait. {trouble}")
 
     def _pending(
         self, name: str, student: str, retry: bool
     ) -> tuple[Edition, tuple[Whose, Contents] | None]:
         edition = self._site.edition(name)
         return edition, grade.pending(edition.course, edition.plan, student, retry)
-
-    async def _run(
-        self, pool: WarmPool, contents: Contents, place: contextlib.AsyncExitStack
-    ) -> Graded:
-        job = pool.submit(contents)
-        await asyncio.wait([job], timeout=pool.patience)
-        while not job.done() and self._slow >= SPARE:
-            await asyncio.wait([job], timeout=TICK)
-        self._slow += 1
-        try:
-            await place.aclose()
-            return await asyncio.shield(job)
-        finally:
-            self._slow -= 1
 
     async def _save(self, edition: Edition, whose: Whose, graded: Graded) -> None:
         """Whoever comes first saves all that has gathered, in one transaction."""
@@ -182,8 +174,8 @@ class Grading:
         for start in range(0, len(owners), SWEEP):
             waiting = await asyncio.to_thread(_waiting, edition, owners[start : start + SWEEP])
             tasks = {self.ask(name, owner, retry=True) for owner in waiting}
-            while len(tasks) > self._slow:  # slow work holds up no one here either
-                _, tasks = await asyncio.wait(tasks, timeout=TICK)
+            if tasks:  # slow work holds up no one here either
+                await asyncio.wait(tasks, timeout=SWEEP_SECONDS)
 
     def _report(self, error: BaseException) -> None:
         """Once, however many students meet it."""

@@ -9,43 +9,44 @@ from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Plan
+from nbjudge.model.notes import Kind
 from nbjudge.model.results import Graded
 from nbjudge.model.work import Contents
 from nbjudge.web.site import Edition
 
 MOST_WARM = 3  # pools; each worker holds the assignment's libraries in memory
-SPARE = 8  # workers that may be busy with slow work while the others go on
+SHORTEST_TRIAL, LONGER = 0.2, 8  # seconds; and how many times longer each further trial is
 RETRY_SECONDS = 30
 SHORTEST_JOB, LONGEST_JOB = 60, 900  # seconds; the bounds of the deadline for one hand-in
 
 
 def job_seconds(plan: Plan) -> float:
-    """Time for every cell to reach its own limit."""
+    """Time for every cell to reach its own limit, in both runs."""
     cells = sum(cell.type == "code" for nb in plan.assignment.notebooks for cell in nb.cells)
-    return min(SHORTEST_JOB + cells * (plan.limits.seconds or LONGEST_JOB), LONGEST_JOB)
+    return min(SHORTEST_JOB + 2 * cells * (plan.limits.seconds or LONGEST_JOB), LONGEST_JOB)
 
 
 class WarmPool:
     def __init__(self, edition: Edition, size: int) -> None:
         self.plan, self.course = edition.plan, edition.course
-        self.patience = 1.0  # seconds after which a job counts as slow
+        self._trial = SHORTEST_TRIAL  # seconds in which an ordinary job ends
         self.used_at = self.started_at = time.monotonic()
         self.running: set[Future[Graded]] = set()
-        self._pool = Pool(self.plan, size + SPARE, job_seconds=job_seconds(self.plan))
+        self._pool = Pool(self.plan, size)
         self.ready = asyncio.create_task(asyncio.to_thread(self._warm, edition, size))
 
     def _warm(self, edition: Edition, size: int) -> str:
         """Why nothing can be graded, if so. Marks are wrong where the reference loses points."""
         try:
             preflight.check_settings(edition.course, self.plan)
-            if faults := reference.check(edition.course, self.plan, self._pool).faults:
+            if faults := reference.check(edition.course, self.plan, self._pool, True).faults:
                 return f"The reference answers fall short: {' '.join(faults)}"
             job = reference_job(self.plan)
             for future in [self._pool.submit(job) for _ in range(size)]:
                 future.result()
             started = time.monotonic()
             self._pool.grade(job)
-            self.patience = max(self.patience, 3 * (time.monotonic() - started))
+            self._trial = max(self._trial, 3 * (time.monotonic() - started))
         except (CannotRun, OSError) as error:
             return str(error)
         return ""
@@ -55,12 +56,18 @@ class WarmPool:
         done = self.ready.done() and not self.ready.cancelled()
         return str(self.ready.exception() or self.ready.result()) if done else ""
 
-    def submit(self, contents: Contents) -> "asyncio.Future[Graded]":
-        future = self._pool.submit(contents)
+    async def grade(self, contents: Contents, trial: int | None) -> Graded | None:
+        """With `trial`, the job is cut short after a while, and then the result is None."""
+        seconds = whole = job_seconds(self.plan)
+        if trial is not None:
+            seconds = min(whole, self._trial * LONGER**trial)
+        future = self._pool.submit(contents, seconds)
         self.used_at = time.monotonic()
         self.running.add(future)
         future.add_done_callback(self.running.discard)
-        return asyncio.wrap_future(future)
+        graded = await asyncio.shield(asyncio.wrap_future(future))
+        problem = graded.result.problem
+        return None if seconds < whole and problem and problem.kind is Kind.LIMIT else graded
 
     def close(self) -> None:
         self._pool.close()

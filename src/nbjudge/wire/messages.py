@@ -70,6 +70,7 @@ class Run(Message, frozen=True):
     classes: tuple[str, ...] = ()  # names under which the instructor's cell may define a class
     skipped: tuple[int, ...] = ()  # for the judge: the statements to leave out
     resumed: bool = False  # the global generators go on from the last such cell
+    draws: bool = False  # its figures are drawn, even if those of the other cells are not
     profiled: bool = False  # in the reference's run: look at what each call does
     # For a shielded run:
     gives: tuple[str, ...] = ()  # the names that this given cell sets, for tests and answers alike
@@ -93,7 +94,7 @@ class Examine(Message, frozen=True):
 class Begin(Message, frozen=True):
     """The first thing that a notebook's process hears. It needs no reply."""
 
-    pictures: bool  # whether figures are drawn
+    pictures: bool  # whether the figures of all cells are drawn
     seed: int | None  # None: go on from the leading cells
     student_files: tuple[str, ...] = ()
     watched: bool = False  # this is the reference, and the process reports on what it does
