@@ -68,20 +68,12 @@ def _behind_loops(server, ids):
         took = []
         for number in range(1, 5):
             work = json.dumps(conv_submission(2 * 10**6 + number)).encode()
-            took.append(await asyncio.to_thread(_until_marked, server, honest, work))
+            took.append(await asyncio.to_thread(_timed, server.hand_in, honest, work))
             await asyncio.sleep(1)
         uploads.cancel()
         return max(took)
 
     return asyncio.run(timed())
-
-
-def _until_marked(server, student, work):
-    started = time.perf_counter()
-    server.upload(student, work)
-    while server.get(server.address(student), Accept="application/json").status == 202:
-        time.sleep(0.05)
-    return time.perf_counter() - started
 
 
 async def _upload_at_once(server, works):

@@ -1,8 +1,13 @@
 """What `grade` prints for a person."""
 
+from contextlib import closing
+
 from courses import Course, answered, cell, notebook, write
 from problem_set import ANSWER, ESSAY, EVEN, problem_set, work
-from warm import release, warm_workers  # noqa: F401
+from warm import opened, release, warm_workers  # noqa: F401
+
+from nbjudge.course import reference
+from nbjudge.engine.pool import Pool
 
 
 def test_28_tasks_with_default_ids_read_well_at_80_columns(tmp_path, monkeypatch):
@@ -74,3 +79,19 @@ def test_a_reference_that_misses_points_is_named_on_every_run(tmp_path):
     course.submit("ann", source)
     for _ in ("grades", "has nothing to grade"):
         assert "The reference answers miss points" in course.grade(expect=1).stdout
+
+
+def test_the_reference_runs_again_only_when_something_has_changed(tmp_path, monkeypatch):
+    reads = cell("assert x == int(open('../../../data/n').read())", "x_odd", "test", 1)
+    course = Course(tmp_path, "ps", "c.NbJudge.data_folders = ['data']")
+    course.author(source := notebook(ANSWER, reads))
+    course.submit("ann", source)
+    write(tmp_path / "data/n", "7")
+    assert "miss points" in course.grade(expect=1).stdout
+    settings, plan = opened(course)
+    with closing(Pool(plan)) as pool:
+        with monkeypatch.context() as patch:
+            patch.delattr(pool, "_threads")  # so that it can run nothing
+            assert reference.check(settings, plan, pool).faults
+        write(tmp_path / "data/n", "1")
+        assert not reference.check(settings, plan, pool).faults

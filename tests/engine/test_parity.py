@@ -130,6 +130,7 @@ LIKE_IPYKERNEL = {
         "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
         "assert len(plt.gca().lines) == 1"
     ),
+    "touch": "import pathlib\n(new := pathlib.Path('touched')).touch()\nassert new.exists()",
     "figures_close": "assert not plt.get_fignums()",
     "table": "import pandas as pd\npd.DataFrame({'a': [1]})",
     "await": (

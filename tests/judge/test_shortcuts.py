@@ -282,7 +282,8 @@ def test_no_hidden_value_reaches_a_page_a_reply_or_a_score(tmp_path):
     course.links = links_in(tmp_path / "links.csv")
     prints_the_file = "print(os.path.exists('hidden/n') and open('hidden/n').read())\n"
     seen = []
-    with Server(course) as server:
+    no_rates = "from nbjudge.web import guards\nguards.Rate.spend = lambda _: None"
+    with Server(course, prepare=no_rates) as server:
         for how in sorted(LEAKS.keys() - {"credit above the maximum"}, reverse=True):
             work = answered(course.read("release"), answer=prints_the_file + leaking(how, True))
             reply = server.hand_in("made-up", json.dumps(work).encode())

@@ -1,7 +1,6 @@
 """What the reference's runs have shown. It is kept, so that they are not repeated."""
 
 import hashlib
-import os
 import platform
 import site
 import sys
@@ -49,7 +48,7 @@ def surroundings(plan: Plan) -> str:
     data = [signature(Path(folder))[0] for folder in plan.data_folders.values()]
     if plan.network or not all(data):
         return ""
-    return _digest(platform.node(), platform.release(), os.getenv("PATH"), times, data)
+    return _digest(platform.node(), platform.release(), times, data)
 
 
 def _key(plan: Plan) -> str:

@@ -89,6 +89,10 @@ class Arrivals:
         """Other files under the same time correct the last attempt, and so does another time for
         the same files. The exchange gives each hand-in a new time and a new secret."""
         last = self.latest
+        for each in self.new:  # a killed run has copied later uploads, but not yet to submitted/
+            if each is not last and time and (each.work, each.time) == (work, time):
+                self._mirrored = each.place
+                return
         is_on_record = last is not None and last.place in self._stored
         if last and work == last.work and (time == last.time or is_on_record):
             kept = self.folders.get(last.place, self.submitted)

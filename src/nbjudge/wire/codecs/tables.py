@@ -122,9 +122,14 @@ def _refill_table(target: Any, new: Any) -> None:
         target.name = new.name
 
 
+def _writable(values: Any) -> Any:
+    """pandas 3 hands out its data as read-only, though the table itself can be changed."""
+    return np.require(values, requirements="W") if isinstance(values, np.ndarray) else values
+
+
 def _series(values: Any, index: Any, name: Any) -> Any:
     pd = _pandas()
-    return pd.Series(values, expect(pd.Index, index), values.dtype, name, copy=False)
+    return pd.Series(_writable(values), expect(pd.Index, index), values.dtype, name, copy=False)
 
 
 def _frame_parts(frame: Any) -> tuple[Any, ...]:
@@ -141,7 +146,7 @@ def _frame(columns: Any, index: Any, values: Any) -> Any:
         series = {place: _series(column, rows, None) for place, column in enumerate(values)}
         frame = pd.DataFrame(series, rows, copy=False)
     else:
-        frame = pd.DataFrame(values, dtype=values.dtype, copy=False)
+        frame = pd.DataFrame(_writable(values), dtype=values.dtype, copy=False)
     frame.columns, frame.index = expect(pd.Index, columns), expect(pd.Index, index)
     return frame
 
