@@ -93,5 +93,5 @@ def test_the_reference_runs_again_only_when_something_has_changed(tmp_path, monk
         with monkeypatch.context() as patch:
             patch.delattr(pool, "_threads")  # so that it can run nothing
             assert reference.check(settings, plan, pool).faults
-        write(tmp_path / "data/n", "1")
+        write(tmp_path / "data/n", "6")
         assert not reference.check(settings, plan, pool).faults
