@@ -34,7 +34,7 @@ class Overridable(Configurable):
     wait_minutes = Float(0, min=0, max=10**6).tag(config=True)
     marks = Enum(("at_once", "after_close"), "at_once").tag(config=True)
     teams = Bool(None, allow_none=True).tag(config=True)
-    weight = Float(None, min=0, allow_none=True).tag(config=True)
+    weight = Float(None, min=0, max=10**6, allow_none=True).tag(config=True)
     browser = Bool(False).tag(config=True)
     counts = Enum(("latest", "best"), "latest").tag(config=True)
     queries = Bool(True).tag(config=True)
@@ -55,7 +55,7 @@ class Overridable(Configurable):
 
     late_policy = Enum(("none", "zero", "per_day"), "none").tag(config=True)
     late_share_per_day = Float(0.1, min=0, max=1).tag(config=True)
-    grace_minutes = Float(0, min=0).tag(config=True)
+    grace_minutes = Float(0, min=0, max=10**6).tag(config=True)
 
 
 class NbJudge(Overridable):

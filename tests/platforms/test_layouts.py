@@ -178,3 +178,16 @@ def test_work_named_with_an_address_is_that_students(desk, lines):
     roster = desk.roster(*(line.format("A.Lee@example.org") for line in lines))
     assert not desk.take({"a.lee@example.org.ipynb": "work"}, roster).concerns
     assert desk.students().keys() == desk.notebooks().keys()
+
+
+def test_a_students_number_before_their_name_in_brightspace_is_not_the_name(desk):
+    said = desk.take({"12-34 - N0123 - Ann Lee- Mar 1, 2027 605 PM - tasks.ipynb": "work"})
+    assert not said.concerns and desk.notebooks() == {"Ann Lee": "work"}
+    assert desk.time("Ann Lee") == datetime(2027, 3, 1, 15, 5)
+
+
+@pytest.mark.parametrize("title", ["", "cs-101-conv"])
+def test_folders_that_start_with_the_class_and_the_assignment_go_to_their_logins(desk, title):
+    files = {f"cs-101-conv-{login}/tasks.ipynb": login for login in ("a-lee", "boris")}
+    assert not desk.take(files, title=title).concerns
+    assert desk.notebooks() == {"a-lee": "a-lee", "boris": "boris"}

@@ -125,7 +125,7 @@ class Book:
         self._views = {row.student: _VIEW.decode(row.record) for row in views}
         self._rows = load_rows(connection, name, owners, self.locks_rows)
         self._earlier = EarlierFormats(connection, layout, plan, owners)
-        people = owners and owners.union(only or (), *map(self.members, owners))
+        people = owners and owners.union(only or (), *map(self.team, owners))
         self.enrolled = load_students(connection, people)
         if owners is None:
             owners, _ = _everyone(connection, course, name, self.sharing, coming)
@@ -134,6 +134,7 @@ class Book:
             connection, name, None if only is None else owners
         )
         self.from_formgrader = dict(self._formgraders_extensions())
+        self.extensions |= self.from_formgrader
         self._dossiers: dict[str, Dossier] = {}
 
     def owner(self, student: str) -> str:
@@ -142,6 +143,10 @@ class Book:
 
     def members(self, owner: str) -> list[str]:
         return self._members.get(owner, [])
+
+    def team(self, owner: str) -> list[str]:
+        """The owner and all who hand in with them, even if none of them has done so yet."""
+        return self.sharing.without_work.get(owner) or [owner, *self.members(owner)]
 
     def student(self, id: str) -> Student:
         return self.enrolled.get(id) or Student(id)
@@ -164,10 +169,7 @@ class Book:
 
     def policy(self, owner: str) -> Policy:
         """A team has the longest of its members' extensions, and the most attempts."""
-        ids = owner, *self.members(owner)
-        granted = [self.extensions[id] for id in ids if id in self.extensions]
-        if owner in self.from_formgrader:
-            granted.append(self.from_formgrader[owner])
+        granted = [self.extensions[id] for id in self.team(owner) if id in self.extensions]
         if not granted:
             return self._policy
         limit = self._policy.attempts
@@ -176,14 +178,14 @@ class Book:
 
     def _formgraders_extensions(self) -> Iterator[tuple[str, Extension]]:
         for owner, rows in self._rows.items():
-            if not (delay := rows.submission and rows.submission.extension):
-                continue
+            delay = (rows.submission and rows.submission.extension) or timedelta()
             if written := self._views.get(owner):
-                is_ours = delay.total_seconds() == written.extension
+                is_ours = delay.total_seconds() == (written.extension or 0)
             else:
-                is_ours = not self.extensions.keys().isdisjoint([owner, *self.members(owner)])
+                is_ours = not (delay and self.extensions.keys().isdisjoint(self.team(owner)))
             if not is_ours:
-                yield owner, Extension(days=delay / timedelta(days=1))
+                more = self.extensions.get(owner, Extension()).attempts
+                yield owner, Extension(days=delay / timedelta(days=1), attempts=more)
 
     @cached_property
     def _policy(self) -> Policy:

@@ -16,7 +16,7 @@ from nbjudge.gradebook.schema import VIEW, put
 from nbjudge.intake import folders, limits
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import BY_NBGRADER, Event, Extension, Run, Source
+from nbjudge.model.records import BY_NBGRADER, Attempt, Event, Extension, Run, Source
 from nbjudge.model.results import Graded
 from nbjudge.sandbox.scratch import remove
 from nbjudge.settings import Course
@@ -67,31 +67,34 @@ class OpenBook(Book):
         self._fresh: dict[tuple[str, int], Graded] = {}  # by owner and place
         self._on_page: dict[str, object] = {}  # for owners who have feedback pages
         for owner in self.owners:
-            if found := self.from_formgrader.pop(owner, None):
-                more = self.extensions.get(owner, Extension()).attempts
-                self.extend(owner, replace(found, attempts=more))
-            self._check_uploads(owner)
+            if owner in self.from_formgrader:
+                self.extend(owner, self.extensions[owner])
+            self._check_uploads(owner, self.dossier(owner).arrivals.new)
             if course.layout.folder(course.layout.feedback, self.name, owner).is_dir():
                 self._on_page[owner] = _on_page(self.standing(owner))
 
-    def _check_uploads(self, owner: str) -> None:
+    def _check_uploads(self, owner: str, attempts: list[Attempt]) -> None:
         """The server checks an upload as it comes, unless the gradebook is busy just then."""
-        dossier = self.dossier(owner)
-        for upload in (each for each in dossier.arrivals.new if each.source is Source.SERVER):
+        dossier, about = self.dossier(owner), (self.student(owner), self.policy(owner))
+        for upload in (each for each in attempts if each.source is Source.SERVER):
             assert upload.time
             before = tuple(each for each in dossier.records.attempts if each.place < upload.place)
             records = replace(dossier.records, attempts=before)
-            then = standing.standing(records, self.student(owner), self.policy(owner))
-            if objection := limits.objection(then, upload.time, self.settings.wait_minutes):
-                dossier.arrivals.change(upload, refusal=objection.cause)
+            then = standing.for_student(records, *about, {}, self.is_released)
+            objection = limits.objection(then, upload.time, self.settings.wait_minutes)
+            dossier.arrivals.change(upload, refusal=objection and objection.cause)
 
     def add_run(self, owner: str, work: str, graded: Graded) -> None:
         """For each attempt with this work. There is none if the files have changed meanwhile."""
         dossier = self.dossier(owner)
         for attempt in (each for each in dossier.records.in_order() if each.work == work):
+            is_first = attempt.place not in dossier.known.runs
             runs = dossier.known.runs | {attempt.place: Run(self.tests, self.engine, graded.result)}
             dossier.known = replace(dossier.known, runs=runs)
             self._fresh[owner, attempt.place] = graded
+            if is_first:  # if it has used no attempt after all, one that was refused gets its place
+                later = (each for each in dossier.records.attempts if each.place > attempt.place)
+                self._check_uploads(owner, [each for each in later if each.refusal])
 
     def decide(self, owner: str, decision: Event) -> None:
         dossier = self.dossier(owner)

@@ -264,7 +264,8 @@ def _numbered(
     count, previous = 0, ""
     for attempt in records.in_order():
         found = by_attempt(records, attempt, student, policy)
-        result = records.runs[attempt.place].result if not found.waiting else Result()
+        # A run that is out of date still tells whether the upload has used an attempt.
+        result = run.result if (run := records.runs.get(attempt.place)) else Result()
         is_upload = attempt.source is Source.SERVER
         refusal = attempt.refusal or (UNSURE if attempt.turn is Turn.UNSURE else None)
         if refusal := refusal or (UNTOUCHED if is_upload and result.untouched else None):

@@ -54,6 +54,7 @@ class Sharing(Struct):
     teams: set[str] = set()  # those of these ids that are no person's
     unasked: set[str] = set()  # teams whose work may be shared, though no setting says so
     undecided: set[str] = set()  # teams with several works
+    without_work: dict[str, list[str]] = {}  # by member: all of a team that has not handed in
 
 
 def key(name: str) -> str:
@@ -195,7 +196,10 @@ def share(
             sharing.teams.update([team] * (len(authors) < len(people)))
             continue
         authors = authors or sorted(turns.keys() & people, key=turns.__getitem__)[:1]
-        if len(people) < 2 or not authors or not _may_be_team(group, people):
+        if len(people) < 2 or not _may_be_team(group, people):
+            continue
+        if not authors:
+            sharing.without_work |= dict.fromkeys(people if for_teams else (), people)
             continue
         name = memberships[authors[0]].name
         if not (for_teams or group.heading is Heading.PARTNERS):

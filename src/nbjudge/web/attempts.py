@@ -41,7 +41,7 @@ class StudentAttempts:
         self.uploads = self.standing.history
         self.limit, self.left = book.policy(self.owner).attempts, self.standing.attempts_left
         self.waits = any(upload.waiting for upload in self.uploads)
-        others = {self.owner, *book.members(self.owner)} - {student} - book.sharing.teams
+        others = {*book.team(self.owner)} - {student} - book.sharing.teams
         self.team = sorted(book.student(id).name or id for id in others)
         policy = book.policy(self.owner)
         self.calendar, self.penalty = policy.calendar, policy.penalty
@@ -51,6 +51,11 @@ class StudentAttempts:
         self.is_held = edition.settings.marks == "after_close" and not (
             self.is_closed or for_grader
         )
+        if self.is_held and (accepted := [each for each in self.uploads if not each.unreadable]):
+            # Which attempt counts would tell what the hidden tests gave.
+            self.standing = replace(
+                accepted[-1], history=self.uploads, excused=self.standing.excused
+            )
 
     @property
     def comments(self) -> list[Comment]:
