@@ -33,7 +33,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Other Pythons, and Windows under Wine. HOSTS="conda-3.14 wine" names some; see docs/hosts.md.
+# Other Pythons, Wine and PostgreSQL. HOSTS="conda-3.14 wine" names some; see docs/hosts.md.
 matrix: .venv/ready
 	@command -v wine >/dev/null && command -v x86_64-w64-mingw32-ld >/dev/null \
 		|| [ -z "$(filter wine,$(or $(HOSTS),wine))" ] \

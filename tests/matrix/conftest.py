@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from courses import BIN, ROOT, run, write
 from platformdirs import user_cache_path
 
 USUAL = "venv-3.11 venv-3.13 uv-3.12 uv-3.14 conda-3.11 conda-3.12 conda-3.13 conda-3.14"
-HOSTS = (os.environ.get("HOSTS") or f"{USUAL} lowest torch wine").split()
+HOSTS = (os.environ.get("HOSTS") or f"{USUAL} lowest torch wine postgresql").split()
+collect_ignore = [] if "postgresql" in HOSTS else ["test_postgresql.py"]
+collect_ignore += ["test_hosts.py"] if HOSTS == ["postgresql"] else []
 CACHE = user_cache_path("nbjudge-matrix")
 UV = BIN / "uv"
 # What a first login gives: no environment is activated.
@@ -58,11 +61,15 @@ def unless_made(name):
 def conda(name, *packages):
     with unless_made(name) as folder:
         if folder:
-            if not shutil.which("micromamba"):
-                pytest.fail(f"{name} needs micromamba on PATH.", pytrace=False)
-            channel = ("--override-channels", "-c", "conda-forge")
-            call("micromamba", "create", "-qy", "-p", folder, *channel, *packages)
+            from_conda_forge(folder, *packages)
     return CACHE / name
+
+
+def from_conda_forge(folder, *packages):
+    if not shutil.which("micromamba"):
+        pytest.fail(f"{folder.name} needs micromamba on PATH.", pytrace=False)
+    channel = ("--override-channels", "-c", "conda-forge")
+    call("micromamba", "create", "-qy", "-p", folder, *channel, *packages)
 
 
 def interpreter(version):
@@ -147,10 +154,39 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.fixture(scope="session", params=HOSTS)
+@pytest.fixture(scope="session", params=[name for name in HOSTS if name != "postgresql"])
 def host(request, wheel):
     if request.param == "wine":
         with wine(wheel) as (command, environment):
             yield Host("wine", command, environment)
     else:
         yield Host(request.param, (linux(request.param, wheel).with_name("nbjudge"),), BARE)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """The URL of a server of our own, with {} for a database. It listens on no network.
+
+    PostgreSQL refuses to run as root, so it is installed where another user can reach it.
+    """
+    with unless_made("psycopg") as driver:
+        if driver:
+            options = ("--system-certs", "-p", sys.executable, "--target", driver)
+            call(UV, "pip", "install", "-q", *options, "psycopg[binary]")
+    sys.path.append(str(CACHE / "psycopg"))
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as top:
+        from_conda_forge(Path(top, "postgresql"), "postgresql")
+        if user:
+            shutil.chown(top, user)
+
+        def control(*arguments):
+            command = [f"{top}/postgresql/bin/pg_ctl", "-s", "-D", "data", *arguments]
+            subprocess.run(command, cwd=top, user=user, check=True)
+
+        control(
+            "init", "-o", "--username=course --auth=trust --encoding=UTF8 --no-locale --no-sync"
+        )
+        control("start", "-l", "log", "-o", f"-k {top} -c listen_addresses=")
+        yield f"postgresql+psycopg://course@/{{}}?host={top}"
+        control("stop", "-m", "immediate")
