@@ -9,6 +9,8 @@ from marking import COMMON, OTHER, click, fields, fits, go, manual, press
 from playwright.sync_api import expect
 from servers import exported, work
 
+from nbjudge.gradebook.rubrics import Item, Rubric
+
 browser, course, server = marking.browser, marking.course, marking.server
 first, second = marking.first, marking.second
 
@@ -107,6 +109,12 @@ def test_removing_an_item_says_how_many_have_it_and_can_be_undone(course, first)
     assert "Removed “No proof”, −1" in first.text_content("#changes")
     go(first, "/student?id=ann")
     assert first.inner_text("#history").count("by a change to the rubric") == 2
+
+
+def test_undoing_the_first_item_leaves_the_later_ones_counting_down():
+    first, later, now = Item(0, "No proof", -1), Item(1, "Too short", -0.5), marking.LATE
+    rubric = Rubric().changed_to([first], True, "", now).changed_to([first, later], True, "", now)
+    assert rubric.without(rubric.changes[0], "", now).total([later.id], 3) == 2.5
 
 
 def test_the_keys_do_what_they_say_and_lead_back_to_any_marked_answer(course, first):

@@ -59,8 +59,11 @@ class Rubric(Struct, frozen=True):
 
     def without(self, change: Change, grader: str, time: datetime) -> "Rubric":
         """Undoes that change, and keeps later changes to other items."""
-        kept = (item for item in self.items if item.id not in change.pairs)
-        from_full = self.from_full if change.from_full is None else not change.from_full
+        kept = [item for item in self.items if item.id not in change.pairs]
+        # The first item sets the way of counting, and the later ones rely on it.
+        is_relied_on = change.after and not change.before and any(item.points for item in kept)
+        stays = change.from_full is None or is_relied_on
+        from_full = self.from_full if stays else not change.from_full
         return self.changed_to((*kept, *change.before), from_full, grader, time)
 
     def changes_to(self, ids: Collection[int], since: int) -> list[Change]:
