@@ -28,6 +28,7 @@ from nbjudge.errors import CannotRun
 from nbjudge.gradebook import links
 from nbjudge.gradebook.database import transaction
 from nbjudge.settings import Course
+from nbjudge.web import queries
 from nbjudge.web.desks import DeskPages
 from nbjudge.web.doors import StudentDoor
 from nbjudge.web.feedback import Renderer
@@ -122,6 +123,7 @@ def _app(
         routes=[
             *desks.routes(),
             *StudentPages(students_door, site, grading, trials, renderer).routes(),
+            *queries.routes(students_door),
             *GraderPages(door, site, grading, renderer).routes(),
             *MarkingPages(door).routes(),
             *SimilarPages(door).routes(),

@@ -114,7 +114,7 @@ class StaffDoor:
         async def endpoint(request: Request) -> Response:
             visit = await asyncio.to_thread(self._admit, request)
             if method == "POST":
-                visit.form = await _form(request)
+                visit.form = await read_form(request)
             try:
                 response = await asyncio.to_thread(handle, visit)
             except (Refusal, CannotRun) as error:
@@ -154,7 +154,7 @@ def _typed(visit: Visit) -> list[str]:
     return list(filter(None, map(visit.text, names)))
 
 
-async def _form(request: Request) -> FormData:
+async def read_form(request: Request) -> FormData:
     if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > MB:
         raise Refusal(413, "The form is past the limit of 1 MB. Nothing was saved.")
     return await request.form(max_files=0, max_fields=10_000)

@@ -42,8 +42,9 @@ def show(visit: Visit, notice: str = "", status: int = 200, link: str = "") -> R
     standing, book = history.standing, read(edition.course, edition.plan, [history.owner])
     # A form that comes back unsaved stays with the attempt that it was typed for.
     typed_for = (s for s in reversed(history.uploads) if s.work == visit.text("work") and s.marks)
-    attempt = next(typed_for, None) or upload_of(visit, history, standing.desk)
-    if visit.text("work") not in ("", attempt.work) or (visit.text("work") and not attempt.marks):
+    named = (each for each in history.uploads if str(each.place) == visit.query("upload"))
+    attempt = next(typed_for, None) or next(named, standing.desk)
+    if visit.text("work") and not (visit.text("work") == attempt.work and attempt.marks):
         raise Refusal(status, notice)
     records = book.dossier(history.owner).records
     people = sorted({history.owner, *book.members(history.owner)} - book.sharing.teams)
