@@ -8,6 +8,7 @@ from nbjudge.engine.steps import Steps
 from nbjudge.model.assignment import Notebook, Role
 from nbjudge.model.results import Verdict
 from nbjudge.model.survey import FIGURES, Survey
+from nbjudge.notebook import syntax
 from nbjudge.submission.answers import written
 
 
@@ -50,5 +51,10 @@ def behind_failures(steps: Steps, survey: Survey, run: Finished) -> set[str]:
         may_look = test.slot not in survey.judged or FIGURES in survey.judged[test.slot].needs
         verdict = run.outcomes[test.label].verdict
         if may_look and verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
-            found |= shown & {step.label for step in (test, *steps.behind(test))}
+            cells = steps.behind(test)
+            read = steps.script.tests[test.slot].reads.union(
+                *(syntax.free(c.source) for c in cells)
+            )
+            named = (cell.label for cell in cells if syntax.binds(cell.source) & read)
+            found |= shown & {test.label, *named}
     return found

@@ -6,7 +6,7 @@ import copy
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -180,7 +180,8 @@ class Steps:
         return {step.label for step in own} - closure(roots, links)
 
 
-def imports_library(source: str, loaded: Iterable[str], in_calls: bool = False) -> bool:
+@lru_cache(maxsize=256)
+def imports_library(source: str, loaded: tuple[str, ...], in_calls: bool = False) -> bool:
     """Whether the cell may load a large library that the warm server has not. With `in_calls`,
     only the imports inside its functions count."""
     if "import" not in source:
