@@ -8,7 +8,7 @@ from servers import Server, work
 from nbjudge.web.lanes import Lanes
 
 LOOP = "def double(x):\n    while True:\n        pass"
-# It uses more time than both trials together allow.
+# It uses more time than both slices together allow.
 SLOW = "import time\ntime.sleep(2)\ndef double(x):\n    return 2 * x"
 
 
@@ -19,8 +19,8 @@ def test_the_oldest_runs_to_its_end_and_the_newest_is_tried_first():
         lanes, ends = Lanes(1), [asyncio.Event() for _ in range(7)]
 
         async def job(number):
-            async with lanes.place(lanes.ticket(), 0) as is_trial:
-                started.append((number, is_trial))
+            async with lanes.place(lanes.ticket(), 0) as is_slice:
+                started.append((number, is_slice))
                 await ends[number].wait()
 
         jobs = [asyncio.create_task(job(number)) for number in range(7)]

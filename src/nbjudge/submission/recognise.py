@@ -63,12 +63,15 @@ class Submission(Struct, frozen=True):
         """Whether it holds nothing but the release."""
         notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
         answers = (Answers(notebooks[work.notebook], work) for work in self.job.works)
-        given = {file.path: file.content.splitlines() for file in plan.files}
+        given = {file.path: file.content for file in plan.files}
         own = (f for f in self.job.files if not (is_notebook(f.path) or f.path.endswith(".zip")))
         return not (
             any(each.edited or each.own for each in answers)
             or any(item.flag for work in self.job.works for item in (*self.notes, *work.notes))
-            or any(given.get(file.path) != file.content.splitlines() for file in own)
+            or any(
+                f.path not in given or given[f.path].splitlines() != f.content.splitlines()
+                for f in own
+            )
         )
 
 

@@ -40,7 +40,7 @@ class Grading:
         self._unsaved: dict[Edition, list[tuple[Whose, Graded]]] = defaultdict(list)
         self._disk = asyncio.Semaphore(WRITERS)
         self._saving = asyncio.Lock()
-        self._slow: set[tuple[str, str]] = set()  # jobs that have outlasted a trial
+        self._slow: set[tuple[str, str]] = set()  # jobs that have outlasted a slice
         self._arriving = 0
         self._logged = ""
 
@@ -96,24 +96,24 @@ class Grading:
         """Whether more of their work may wait."""
         while self._arriving > RUSH:
             await asyncio.sleep(0.1)
-        key, ticket, trials = (name, student), self._lanes.ticket(), 0
+        key, ticket, slices = (name, student), self._lanes.ticket(), 0
         retry = key in self._to_retry
         while True:
-            async with self._lanes.place(ticket, trials) as is_trial:
+            async with self._lanes.place(ticket, slices) as is_slice:
                 edition, waiting = await asyncio.to_thread(self._pending, *key, retry)
                 if not waiting:
                     return False
                 whose, pool, graded = waiting[0], self.workers.start(edition), None
                 if is_ready := pool.ready.done() and not pool.trouble:
                     self._to_retry.discard(key)
-                    graded = await pool.grade(waiting[1], trials if is_trial else None)
+                    graded = await pool.grade(waiting[1], slices if is_slice else None)
                 del waiting  # hundreds may wait, so they hold no files
             if graded:
                 await self._save(edition, whose, graded)
                 return True
             if is_ready:
                 self._slow.add(key)
-                trials += 1
+                slices += 1
             elif trouble := await asyncio.shield(pool.ready):
                 raise CannotRun(f"{name} cannot be graded, so its hand-ins wait. {trouble}")
 

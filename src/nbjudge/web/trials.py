@@ -50,7 +50,7 @@ class _Workers:
     def __init__(self, plan: Plan, size: int) -> None:
         self.plan, self.used_at, self.users = plan, time.monotonic(), 0
         self._released = as_released(plan)
-        self.pool = Pool(self._released, size, job_seconds=min(job_seconds(plan), LONGEST))
+        self.pool = Pool(self._released, size)
         self.telling = asyncio.create_task(asyncio.to_thread(self._passed_by_reference))
 
     def _passed_by_reference(self) -> frozenset[tuple[str, str]]:
@@ -84,7 +84,8 @@ class Trials:
         try:
             telling = await asyncio.shield(workers.telling)
             contents = Contents([File(name, content) for name, content in files.items()])
-            return Trial((await asyncio.wrap_future(workers.pool.submit(contents))).result, telling)
+            job = workers.pool.submit(contents, min(job_seconds(plan), LONGEST))
+            return Trial((await asyncio.wrap_future(job)).result, telling)
         except (CannotRun, OSError) as error:
             log.error(f"The checks before a hand-in of {plan.assignment.name} failed. {error}")
             workers.used_at -= IDLE  # so new workers try again

@@ -15,7 +15,7 @@ from nbjudge.model.work import Contents
 from nbjudge.web.site import Edition
 
 MOST_WARM = 3  # pools; each worker holds the assignment's libraries in memory
-SHORTEST_TRIAL, LONGER = 0.2, 8  # seconds; and how many times longer each further trial is
+SHORTEST_SLICE, LONGER = 0.2, 8  # seconds; and how many times longer each further slice is
 RETRY_SECONDS = 30
 SHORTEST_JOB, LONGEST_JOB = 60, 900  # seconds; the bounds of the deadline for one hand-in
 
@@ -29,7 +29,7 @@ def job_seconds(plan: Plan) -> float:
 class WarmPool:
     def __init__(self, edition: Edition, size: int) -> None:
         self.plan, self.course = edition.plan, edition.course
-        self._trial = SHORTEST_TRIAL  # seconds in which an ordinary job ends
+        self._slice = SHORTEST_SLICE  # seconds in which an ordinary job ends
         self.used_at = self.started_at = time.monotonic()
         self.running: set[Future[Graded]] = set()
         self._pool = Pool(self.plan, size)
@@ -46,7 +46,7 @@ class WarmPool:
                 future.result()
             started = time.monotonic()
             self._pool.grade(job)
-            self._trial = max(self._trial, 3 * (time.monotonic() - started))
+            self._slice = max(self._slice, 3 * (time.monotonic() - started))
         except (CannotRun, OSError) as error:
             return str(error)
         return ""
@@ -56,11 +56,11 @@ class WarmPool:
         done = self.ready.done() and not self.ready.cancelled()
         return str(self.ready.exception() or self.ready.result()) if done else ""
 
-    async def grade(self, contents: Contents, trial: int | None) -> Graded | None:
-        """With `trial`, the job is cut short after a while, and then the result is None."""
+    async def grade(self, contents: Contents, slices: int | None) -> Graded | None:
+        """With `slices`, the number that it has had, it gets one more. None if that is too short."""
         seconds = whole = job_seconds(self.plan)
-        if trial is not None:
-            seconds = min(whole, self._trial * LONGER**trial)
+        if slices is not None:
+            seconds = min(whole, self._slice * LONGER**slices)
         future = self._pool.submit(contents, seconds)
         self.used_at = time.monotonic()
         self.running.add(future)
