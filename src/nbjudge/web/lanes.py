@@ -1,7 +1,7 @@
 """Decides which job gets a worker, so that a short job never waits for long ones.
 
 The long lane takes the oldest job, and lets it run to its end. While that lane is full, the quick
-lane gives the newest job a short slice of time. A job that does not end in its slice starts again later.
+lane gives the newest job a short slice of time. A job that needs more starts again later.
 So the number of workers, and with it the memory, stays the same however many jobs wait.
 """
 

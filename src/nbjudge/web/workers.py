@@ -57,7 +57,7 @@ class WarmPool:
         return str(self.ready.exception() or self.ready.result()) if done else ""
 
     async def grade(self, contents: Contents, slices: int | None) -> Graded | None:
-        """With `slices`, the number that it has had, it gets one more. None if that is too short."""
+        """With `slices`, the job gets only its next slice. None if that is too short."""
         seconds = whole = job_seconds(self.plan)
         if slices is not None:
             seconds = min(whole, self._slice * LONGER**slices)
