@@ -1,6 +1,7 @@
 """Times `nbjudge similar` and its page: `python -m benchmarks.similar [SIZE...]`.
 
 The class is made up. Its answers to `conv` are random programs, and five are disguised copies.
+Nothing is graded beforehand, so the server grades the class while the page is timed.
 """
 
 import json

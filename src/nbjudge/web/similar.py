@@ -11,8 +11,9 @@ from starlette.routing import Route
 
 from nbjudge.course.forks import follow_parent
 from nbjudge.course.similar import authors
-from nbjudge.model.assignment import Plan
+from nbjudge.intake.folders import INBOX
 from nbjudge.reports.similar.authors import Author
+from nbjudge.reports.similar.compare import compare
 from nbjudge.reports.similar.findings import NOT_PROOF, Findings
 from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition
@@ -65,7 +66,11 @@ def _class_of(edition: Edition) -> tuple[list[Author], object]:
     """The authors, and a value that changes whenever the findings could."""
     standings = edition.standings.get()
     students = authors(edition.course, edition.name, standings)
-    return students, (edition.version, students, [standing.desk.work for standing in standings])
+    # Grading gives the same work another folder, which is no reason to compare again. But an upload
+    # may leave the inbox before we have read it.
+    people = [(each.id, each.team, each.name) for each in students]
+    works = [(s.desk.work, INBOX in folder.parts) for s in standings if (folder := s.desk.folder)]
+    return students, (edition.version, people, works)
 
 
 def _render(visit: Visit, found: Findings | None, is_running: bool) -> Response:
@@ -82,16 +87,9 @@ async def _apart(edition: Edition, students: list[Author]) -> Findings:
     """The process is spawned, since a fork is unsafe where there are threads."""
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent)
     try:
-        job = partial(_compare, edition.plan, edition.course.layout.ignore, students)
+        job = partial(compare, edition.plan, edition.course.layout.ignore, students)
         return await asyncio.wrap_future(pool.submit(job))
     except BrokenExecutor:
         raise Refusal(503, "The comparison was stopped. Reload the page to try again.") from None
     finally:
         pool.shutdown(wait=False)
-
-
-def _compare(plan: Plan, ignore: tuple[str, ...], students: list[Author]) -> Findings:
-    # copydetect imports Matplotlib, which the server itself does not need.
-    from nbjudge.reports.similar.compare import compare
-
-    return compare(plan, ignore, students)

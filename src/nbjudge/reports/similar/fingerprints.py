@@ -3,10 +3,11 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
-from copydetect.utils import get_copied_slices, hashed_kgrams, highlight_overlap
 from markupsafe import Markup
 from numpy.typing import NDArray
 
@@ -44,7 +45,7 @@ class Fingerprinter:
         spans: dict[str, list[list[int]]] = defaultdict(list)
         for title, stretch in self._stretches(parts):
             starts = np.flatnonzero(np.isin(_hashes(stretch), shared))
-            for first, last in get_copied_slices(starts, RUN).T:
+            for first, last in _copydetect().get_copied_slices(starts, RUN).T:
                 spans[title] += _spans(stretch[first:last], parts[title])
         return {title: _highlighted(parts[title], sorted(spans[title])) for title in spans}
 
@@ -68,6 +69,12 @@ class Fingerprinter:
             yield title, main
 
 
+@cache
+def _copydetect() -> ModuleType:
+    """It imports Matplotlib, so the server must not load it at its start."""
+    return import_module("copydetect.utils")
+
+
 def _shape(found: Iterable[Token]) -> tuple[str, ...]:
     return tuple([token.text for token in found])
 
@@ -80,7 +87,7 @@ def _number(text: str) -> int:
 
 def _hashes(found: list[Token]) -> Hashes:
     numbers = tuple([_number(token.text) for token in found])
-    return np.asarray(hashed_kgrams(numbers, RUN), dtype=np.int64)
+    return np.asarray(_copydetect().hashed_kgrams(numbers, RUN), dtype=np.int64)
 
 
 def _union(arrays: Iterable[Hashes]) -> Hashes:
@@ -102,5 +109,6 @@ def _spans(run: list[Token], code: str) -> list[list[int]]:
 
 
 def _highlighted(code: str, spans: list[list[int]]) -> Markup:
-    html, _ = highlight_overlap(code, np.array(spans).T, "<mark>", "</mark>", escape_html=True)
+    slices, highlight = np.array(spans).T, _copydetect().highlight_overlap
+    html, _ = highlight(code, slices, "<mark>", "</mark>", escape_html=True)
     return Markup(html)
