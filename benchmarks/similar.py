@@ -1,7 +1,6 @@
 """Times `nbjudge similar` and its page: `python -m benchmarks.similar [SIZE...]`.
 
 The class is made up. Its answers to `conv` are random programs, and five are disguised copies.
-Nothing is graded beforehand, so the server grades the class while the page is timed.
 """
 
 import json
@@ -49,7 +48,8 @@ def children_cpu():
 
 
 def measure(root, size):
-    course = Course.conv(root)
+    # The server would grade the whole class if the assignment were open.
+    course = Course.conv(root, "c.NbJudge.assignments = {'conv': {'open': False}}")
     course.nbjudge("release", "conv")
     for number in range(size - COPIES):
         course.submit(f"s{number}", answered(RELEASED, **answers(number)))
