@@ -1,6 +1,7 @@
 """Similar work, in made-up classes."""
 
 import json
+import random
 import re
 import shutil
 import zipfile
@@ -64,6 +65,12 @@ def test_a_ring_of_five_is_found_in_a_class_of_200():
 @pytest.mark.parametrize(("alike", "rest"), [(4, 0), (30, 0), (30, 970)])
 def test_what_many_wrote_makes_no_suspects(alike, rest):
     assert ranked({f"alike{n}": CLASS["ann"] for n in range(alike)} | others(rest)) == []
+
+
+def test_a_copy_is_found_where_each_single_line_is_common():
+    lines = [f"total += cost({a}) * total {sign} 1" for a in "123" for sign in "+-*/"]
+    works = {f"s{n}": {"sum": "\n".join(random.Random(n).sample(lines, 12))} for n in range(300)}
+    assert ranked(works | {"zed": copy_of(works["s7"])})[0] == {"s7", "zed"}
 
 
 def test_one_long_copied_answer_is_listed_among_much_other_code():

@@ -1,20 +1,18 @@
 """Graders' pages of similar work. Another process compares the class, so no other page waits."""
 
 import asyncio
-import multiprocessing
 from collections import defaultdict
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 
 from starlette.responses import Response
 from starlette.routing import Route
 
-from nbjudge.course.forks import follow_parent
 from nbjudge.course.similar import authors
 from nbjudge.intake.folders import INBOX
 from nbjudge.reports.similar.authors import Author
 from nbjudge.reports.similar.compare import compare
 from nbjudge.reports.similar.findings import NOT_PROOF, Findings
+from nbjudge.web.apart import in_another_process
 from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition
 from nbjudge.web.staff import StaffDoor, Visit
@@ -84,12 +82,8 @@ def _render(visit: Visit, found: Findings | None, is_running: bool) -> Response:
 
 
 async def _apart(edition: Edition, students: list[Author]) -> Findings:
-    """The process is spawned, since a fork is unsafe where there are threads."""
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent)
+    job = partial(compare, edition.plan, edition.course.layout.ignore, students)
     try:
-        job = partial(compare, edition.plan, edition.course.layout.ignore, students)
-        return await asyncio.wrap_future(pool.submit(job))
-    except BrokenExecutor:
+        return await in_another_process(job)
+    except EOFError:
         raise Refusal(503, "The comparison was stopped. Reload the page to try again.") from None
-    finally:
-        pool.shutdown(wait=False)

@@ -22,14 +22,15 @@ from nbjudge.reports.similar.tokens import (
     tokens,
 )
 
-RUN = 8  # tokens
+# Short runs survive a disguise. In a large class they may all be common, but long ones are not.
+SHORT, LONG = 8, 24  # tokens
 Hashes = NDArray[np.int64]
 
 
 class Fingerprinter:
     def __init__(self, given: Parts) -> None:
         self._given_lines: dict[str, set[tuple[str, ...]]] = {}
-        self._given_runs = _union(_hashes(stretch) for _, stretch in self._stretches(given))
+        self._given_runs = self._runs(given)
         self._given_lines = {
             title: {_shape(tokens(line)) for line in statements(code)}
             for title, code in given.items()
@@ -37,17 +38,22 @@ class Fingerprinter:
 
     def of(self, parts: Parts) -> Hashes:
         """Sorted, and without the runs that the given code has too."""
-        found = _union(_hashes(stretch) for _, stretch in self._stretches(parts))
-        return np.setdiff1d(found, self._given_runs, assume_unique=True)
+        return np.setdiff1d(self._runs(parts), self._given_runs, assume_unique=True)
 
     def marked(self, parts: Parts, shared: Hashes) -> dict[str, Markup]:
         """As HTML, the parts that have any of the `shared` runs, with <mark> around these."""
         spans: dict[str, list[list[int]]] = defaultdict(list)
         for title, stretch in self._stretches(parts):
-            starts = np.flatnonzero(np.isin(_hashes(stretch), shared))
-            for first, last in _copydetect().get_copied_slices(starts, RUN).T:
+            # A long run is marked as the short runs that it consists of.
+            short, long = (np.flatnonzero(np.isin(each, shared)) for each in _hashes(stretch))
+            starts = np.union1d(short, np.add.outer(long, np.arange(LONG - SHORT + 1)))
+            for first, last in _copydetect().get_copied_slices(starts, SHORT).T:
                 spans[title] += _spans(stretch[first:last], parts[title])
         return {title: _highlighted(parts[title], sorted(spans[title])) for title in spans}
+
+    def _runs(self, parts: Parts) -> Hashes:
+        found = (each for _, stretch in self._stretches(parts) for each in _hashes(stretch))
+        return np.unique(np.concatenate([np.empty(0, np.int64), *found]))
 
     def _stretches(self, parts: Parts) -> Iterator[tuple[str, list[Token]]]:
         """No run crosses the end of a stretch. An idle statement is a stretch of its own: it may
@@ -64,7 +70,7 @@ class Fingerprinter:
                     continue
                 if not is_idle(words, read):
                     main += found
-                elif len(found) >= RUN:
+                elif len(found) >= SHORT:
                     yield title, found
             yield title, main
 
@@ -85,13 +91,10 @@ def _number(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
-def _hashes(found: list[Token]) -> Hashes:
+def _hashes(found: list[Token]) -> list[Hashes]:
+    """For each length, the hash of the run that starts at each token."""
     numbers = tuple([_number(token.text) for token in found])
-    return np.asarray(_copydetect().hashed_kgrams(numbers, RUN), dtype=np.int64)
-
-
-def _union(arrays: Iterable[Hashes]) -> Hashes:
-    return np.unique(np.concatenate([np.empty(0, np.int64), *arrays]))
+    return [_copydetect().hashed_kgrams(numbers, k).astype(np.int64) for k in (SHORT, LONG)]
 
 
 def _spans(run: list[Token], code: str) -> list[list[int]]:

@@ -11,9 +11,9 @@ from nbjudge.reports.similar.authors import Author
 from nbjudge.reports.similar.fingerprints import Hashes
 
 MOST_HOLDERS = 10  # what more students wrote is common, however large the class is
-LEAST_SHARED = 20  # fingerprints, by weight; about three lines
+LEAST_SHARED = 24  # fingerprints, by weight; about three lines
 LEAST_SIMILARITY = 0.3
-MUCH_SHARED = 70  # about ten lines, which are listed however much other code there is
+MUCH_SHARED = 120  # about ten lines, which are listed however much other code there is
 CAUTION = 20  # added to the size of each work, so that a short one does not match by chance
 Numbers = NDArray[np.intp]
 Weights = NDArray[np.float64]
