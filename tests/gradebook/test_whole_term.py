@@ -10,14 +10,13 @@ import shutil
 from datetime import timedelta
 
 import warm
-from courses import answered, find, write
+from courses import answered, find, text, write
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -160,20 +159,19 @@ class WholeTerm(RuleBasedStateMachine):
         self.came(student, kind, content)
         self.catch_up()
 
-    def on_desks(self):
-        return {id: s.desk for id, s in warm.standings(self.course).items() if s.desk.marks}
-
-    @precondition(lambda self: any(row["score"] is not None for row in self.rows.values()))
     @rule(turn=st.integers(0, 5), points=st.sampled_from([0, 1.5, 4]), here=st.booleans())
     def mark(self, turn, points, here):
-        desks = {id: desk for id, desk in self.on_desks().items() if desk.score is not None}
-        owner = sorted(desks)[turn % len(desks)]
+        found = warm.standings(self.course)
+        owners = [id for id, standing in found.items() if standing.score is not None]
+        owner, before = owners[turn % len(owners)], self.manual_marks()
         if here:
+            essay = essay_in(found[owner].desk)
             warm.decide(self.course, owner, "essay", points=points)
         else:
+            essay = text(find(self.course.read("autograded", owner), "essay"))
             self.course.mark_by_hand(owner, "essay", points)
-        history = warm.standings(self.course)[owner].history
-        assert [s.tasks["essay"] for s in history if s.place == desks[owner].place] == [points]
+        same = (a for a in found[owner].history if a.score is not None and essay_in(a) == essay)
+        assert self.manual_marks() == before | {(owner, a.place): points for a in same}
         self.may_move = self.may_fall = team_of(owner)
         self.may_learn = self.is_released
 
@@ -238,6 +236,10 @@ class WholeTerm(RuleBasedStateMachine):
         for student, content in self.acknowledged:
             folders = (attempt.folder for attempt in book.seen_by(student).history)
             assert any((folder / "tasks.ipynb").read_bytes() == content for folder in folders)
+
+
+def essay_in(attempt):
+    return text(find(json.loads((attempt.folder / "tasks.ipynb").read_bytes()), "essay"))
 
 
 def mark_in(row):
