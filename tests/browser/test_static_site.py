@@ -87,6 +87,9 @@ def test_a_student_works_on_a_static_site(course, browser):
         desk.open("tasks.ipynb")
         expect(desk.run("answer", "net.layers.double(21)")).to_contain_text("42")
 
+        desk.run("answer", f"%%writefile net/layers.py\n{RIGHT_LAYERS}# written by a cell")
+        expect(output).to_contain_text("Overwriting")
+
         # A loop that prints is stopped, and its variables stay.
         expect(desk.run("answer", "while True: print('x' * 999)")).to_contain_text("too long")
         page.click("#stop")
@@ -104,7 +107,7 @@ def test_a_student_works_on_a_static_site(course, browser):
 
         with zipfile.ZipFile(desk.download().path()) as archive:
             assert sorted(archive.namelist()) == ["loss.py", "net/layers.py", "tasks.ipynb"]
-            assert archive.read("net/layers.py").decode() == RIGHT_LAYERS
+            assert archive.read("net/layers.py").decode() == f"{RIGHT_LAYERS}# written by a cell\n"
             saved = json.loads(archive.read("tasks.ipynb"))
         assert text(find(saved, "answer")) == stubborn
         assert saved["metadata"]["kernelspec"]["name"] == "python3"

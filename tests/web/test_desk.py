@@ -27,6 +27,7 @@ def test_from_a_link_to_full_marks(tmp_path):
             desk = Desk(opened.value)
             page = desk.page
             expect(desk.lab.get_by_role("menuitem", name="Файл")).to_be_visible()
+            assert page.evaluate("[opener, history.length]") == [None, 1]
             desk.run_all()
             kinds = {output["output_type"] for output in desk.outputs()}
             assert "display_data" in kinds and "error" not in kinds

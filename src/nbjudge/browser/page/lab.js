@@ -30,7 +30,13 @@ export class Lab {
     this.#app.shell.mode = "single-document";
     this.#app.shell.collapseLeft();
     this.#app.shell.toggleTopInSimpleModeVisibility(); // our bar names the open file
-    this.#contents.fileChanged.connect(() => this.onChange());
+    this.#app.shell.toggleSideTabBarVisibility("right");
+    let timer;
+    this.#contents.fileChanged.connect(() => {
+      this.onChange();
+      clearTimeout(timer);
+      timer = setTimeout(() => this.#showChangedFiles(), SAVE_PAUSE);
+    });
     this.#app.shell.currentChanged.connect(() => {
       this.#contexts().forEach((context) => this.#watch(context));
       this.onSwitch();
@@ -57,6 +63,15 @@ export class Lab {
       clearTimeout(timer);
       timer = setTimeout(() => context.model?.dirty && context.save(), SAVE_PAUSE);
     });
+  }
+
+  /** An upload or the student's code may replace a file that is open. */
+  async #showChangedFiles() {
+    for (const context of this.#contexts().filter((each) => each.isReady)) {
+      const file = await this.#contents.get(escaped(context.path)).catch(() => null);
+      const isNewer = file?.last_modified > context.contentsModel.last_modified;
+      if (isNewer && !context.model.dirty) await context.revert();
+    }
   }
 
   get current() {

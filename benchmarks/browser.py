@@ -1,0 +1,83 @@
+"""Times the notebook in the browser, over loopback: `python -m benchmarks.browser`."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
+
+import servers  # noqa: E402
+from courses import Course, write  # noqa: E402
+from desks import CELLS, Desk  # noqa: E402
+from playwright.sync_api import sync_playwright  # noqa: E402
+
+RUNS = 3
+
+
+class Meter:
+    """Passes connections on to the server, and counts the bytes that it sends."""
+
+    def __init__(self, url):
+        self.bytes, self._port = 0, urlsplit(url).port
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        starting = asyncio.start_server(self._connect, "127.0.0.1", 0)
+        listener = asyncio.run_coroutine_threadsafe(starting, loop).result()
+        self.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+
+    async def _connect(self, from_browser, to_browser):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+        both = self._copy(from_browser, to_server, 0), self._copy(from_server, to_browser, 1)
+        await asyncio.gather(*both, return_exceptions=True)
+
+    async def _copy(self, reader, writer, weight):
+        while chunk := await reader.read(1 << 18):
+            self.bytes += weight * len(chunk)
+            writer.write(chunk)
+            await writer.drain()
+        writer.close()
+
+
+def visit(playwright, profile, meter, path):
+    """Seconds until the lesson shows and until its first cell has run, and megabytes."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    with playwright.chromium.launch_persistent_context(
+        profile, executable_path=chromium
+    ) as context:
+        page = context.new_page()
+        meter.bytes, started = 0, time.perf_counter()
+        page.goto(meter.url + path)
+        desk = Desk(page)
+        desk.shown.locator("h1").first.wait_for()
+        shown = time.perf_counter() - started
+        first = page.evaluate(f"{CELLS}.widgets.findIndex((cell) => cell.model.type === 'code')")
+        desk.select(first)
+        page.evaluate("lab.contentWindow.jupyterapp.commands.execute('notebook:run-cell')")
+        assert desk.outputs()
+        return shown, time.perf_counter() - started, meter.bytes / 10**6
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        course = Course.conv(Path(scratch, "course"))
+        course.nbjudge("site", "conv")  # so that the one build is not timed
+        course.nbjudge("invite", "--roster", write(course.root / "class.csv", "student\nmade-up\n"))
+        course.links = servers.links_in(course.root / "links.csv")
+        with servers.Server(course) as server, sync_playwright() as playwright:
+            server.hand_in("made-up", course.path("release").read_bytes())  # waits for the workers
+            meter, path = Meter(server.url), server.address("made-up", "/browser")
+            print("| Visit | On screen, s | First cell has run, s | Downloaded, MB |")
+            print("|---|---|---|---|")
+            for run in range(RUNS):
+                for name in ("first", "second"):
+                    figures = visit(playwright, Path(scratch, f"profile{run}"), meter, path)
+                    print("| {} | {:.1f} | {:.1f} | {:.2f} |".format(name, *figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
