@@ -3,9 +3,10 @@
 import contextlib
 import re
 
-from browsers import PATIENCE
+import browsers
 from playwright.sync_api import expect
 
+PATIENCE = 3 * browsers.PATIENCE  # Python takes seconds to start even on an idle machine
 expect.set_options(timeout=PATIENCE)
 OTHER_HOST = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 CELLS = "lab.contentWindow.jupyterapp.shell.currentWidget.content"

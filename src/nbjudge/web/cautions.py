@@ -54,6 +54,8 @@ def _cost(history: StudentAttempts, moment: datetime) -> Iterator[Note]:
         yield note(
             "That costs up to {points} of the {maximum} points.", points=points, maximum=full
         )
+        if edition.assignment.bonus:
+            yield note("The bonus is reduced too.")
     if any(upload.uses_attempt and not upload.late for upload in history.uploads):
         yield note("It cannot lower the mark that you earned on time.")
 

@@ -18,7 +18,8 @@ async function handIn(address, files, dialog) {
 
   /** Resolves to "go" or "back". Without a label, going on is not offered. */
   function choice(label) {
-    Object.assign(go, { textContent: label ?? "", hidden: !label });
+    Object.assign(go, { textContent: label ?? "", hidden: !label, disabled: true });
+    setTimeout(() => (go.disabled = false), 400); // a click for the last question must not answer this
     back.hidden = false;
     back.focus({ preventScroll: true });
     return new Promise((resolve) => {
