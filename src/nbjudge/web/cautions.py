@@ -11,8 +11,8 @@ from nbjudge.model.notes import Note, note
 from nbjudge.model.results import NotebookResult, Outcome, Verdict
 from nbjudge.reports.explanation import explain
 from nbjudge.web.attempts import StudentAttempts
+from nbjudge.web.rehearsals import Rehearsal
 from nbjudge.web.site import Edition
-from nbjudge.web.trials import Trial
 
 ALL = ("last", "late")
 _BLANK = Outcome(Verdict.NOT_ANSWERED, 0)
@@ -60,14 +60,14 @@ def _cost(history: StudentAttempts, moment: datetime) -> Iterator[Note]:
         yield note("It cannot lower the mark that you earned on time.")
 
 
-def failures(edition: Edition, trial: Trial) -> Iterator[Failure]:
+def failures(edition: Edition, rehearsal: Rehearsal) -> Iterator[Failure]:
     """For each task, its first visible test that fails, or that it has no answer."""
-    results = {result.name: result for result in trial.result.notebooks}
+    results = {result.name: result for result in rehearsal.result.notebooks}
     for notebook in edition.assignment.notebooks:
         result = results.get(notebook.name, NotebookResult(notebook.name))
         titles, told = edition.outlines[notebook.name], set[str]()
         for cell in notebook.graded:
-            if (notebook.name, cell.name) in trial.telling:
+            if (notebook.name, cell.name) in rehearsal.telling:
                 outcome = result.outcomes.get(cell.name, _BLANK)
             elif cell.role is Role.ANSWER and not result.answers.get(cell.name):
                 outcome = _BLANK

@@ -84,10 +84,10 @@ class Allowance:
     def __init__(self) -> None:
         self.requests = Rate(burst=60, seconds=0.2)
         self.uploads = Rate(burst=12, seconds=10)
-        self.trials = Rate(burst=6, seconds=20)
+        self.rehearsals = Rate(burst=6, seconds=20)
         self.files = Rate(burst=2000, seconds=0.1)  # that a desk loads or saves
         self.saves = Rate(burst=60, seconds=0.5)  # of drafts; each megabyte counts as one more
         self.saving = asyncio.Lock()  # so that one draft at a time is in memory
-        self.trying = asyncio.Lock()  # and one trial at a time runs
+        self.rehearsing = asyncio.Lock()  # and one rehearsal at a time runs
         self.turn = asyncio.Lock()  # their requests take one thread between them
         self.arrival = asyncio.Lock()  # and their uploads are checked one after another

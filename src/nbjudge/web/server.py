@@ -36,12 +36,12 @@ from nbjudge.web.graders import GraderPages
 from nbjudge.web.grading import TICK, Grading
 from nbjudge.web.guards import Guard
 from nbjudge.web.marking import MarkingPages
+from nbjudge.web.rehearsals import Rehearsals
 from nbjudge.web.replies import Refusal
 from nbjudge.web.similar import SimilarPages
 from nbjudge.web.site import Site, check_settings, log
 from nbjudge.web.staff import StaffDoor
 from nbjudge.web.students import StudentPages
-from nbjudge.web.trials import Trials
 
 THREADS = 24
 
@@ -101,7 +101,7 @@ def _app(
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-        chores = grading.watch(), _refresh(site), _prepare(site, desks), trials.watch()
+        chores = grading.watch(), _refresh(site), _prepare(site, desks), rehearsals.watch()
         tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             yield
@@ -109,20 +109,20 @@ def _app(
             for task in tasks:
                 task.cancel()
             grading.stop()
-            trials.close()
+            rehearsals.close()
 
     def is_instructors(offered: str) -> bool:
         return hmac.compare_digest(links.hashed(offered), digest)
 
     digest, base = links.hashed(secret), unquote(urlsplit(url).path)
-    grading, trials = Grading(site, jobs), Trials(jobs + 1)
+    grading, rehearsals = Grading(site, jobs), Rehearsals(jobs + 1)
     students_door = StudentDoor(site, base)
     desks = DeskPages(students_door, site, base, tell)
     door = StaffDoor(site, base, is_instructors)
     app = Starlette(
         routes=[
             *desks.routes(),
-            *StudentPages(students_door, site, grading, trials, renderer).routes(),
+            *StudentPages(students_door, site, grading, rehearsals, renderer).routes(),
             *queries.routes(students_door),
             *GraderPages(door, site, grading, renderer).routes(),
             *MarkingPages(door).routes(),

@@ -26,9 +26,9 @@ from nbjudge.web.doors import StudentDoor, address, is_at_desk
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.grading import WRITERS, Grading
 from nbjudge.web.guards import Allowance
+from nbjudge.web.rehearsals import Rehearsal, Rehearsals
 from nbjudge.web.replies import Refusal, wants_json
 from nbjudge.web.site import Edition, Site
-from nbjudge.web.trials import Trial, Trials
 
 T = TypeVar("T")
 PATIENCE = 2.0  # seconds for which a reply to an upload waits for the marks
@@ -38,10 +38,15 @@ NOT_ACCEPTED = note("This upload was not accepted, and used no attempt.")
 
 class StudentPages:
     def __init__(
-        self, door: StudentDoor, site: Site, grading: Grading, trials: Trials, renderer: Renderer
+        self,
+        door: StudentDoor,
+        site: Site,
+        grading: Grading,
+        rehearsals: Rehearsals,
+        renderer: Renderer,
     ) -> None:
         self._door, self._site, self._renderer = door, site, renderer
-        self._grading, self._trials = grading, trials
+        self._grading, self._rehearsals = grading, rehearsals
         self._busy_until = 0.0  # the gradebook has just kept an upload waiting
         self._writers = ThreadPoolExecutor(WRITERS)  # the usual threads may all wait for a lock
 
@@ -94,7 +99,7 @@ class StudentPages:
         """What the student should know before they hand these files in. Nothing is kept."""
         student, allowance, [edition] = await self._door.admit(request)
         async with (
-            allowance.trying,
+            allowance.rehearsing,
             uploads.receive(request, edition.plan.limits.notebook_mb) as form,
         ):
             files = await self._write(lambda: {n: f.file.read() for n, f in form.items()})
@@ -102,18 +107,18 @@ class StudentPages:
             if await self._write(partial(check, history, files, calendar.now())):
                 return JSONResponse({"agreed": ""})  # the same files use no attempt
             await self._write(partial(require_modules, edition, files))
-            trial = await self._trial(allowance, edition, files)
-        return await asyncio.to_thread(_cautions, history, trial)
+            rehearsal = await self._rehearsal(allowance, edition, files)
+        return await asyncio.to_thread(_cautions, history, rehearsal)
 
-    async def _trial(
+    async def _rehearsal(
         self, allowance: Allowance, edition: Edition, files: dict[str, bytes]
-    ) -> Trial | None:
+    ) -> Rehearsal | None:
         """Real hand-ins come first."""
         try:
-            allowance.trials.spend()
+            allowance.rehearsals.spend()
         except Refusal:
             return None
-        return None if self._grading.is_crowded else await self._trials.run(edition.plan, files)
+        return None if self._grading.is_crowded else await self._rehearsals.run(edition.plan, files)
 
     async def hand_in(self, request: Request) -> Response:
         """Our pages send `agreed`, with the cautions that the student has seen. curl does not."""
@@ -220,14 +225,16 @@ def _store(edition: Edition, student: str, files: dict[str, bytes], now: datetim
     edition.standings.changed([student])
 
 
-def _cautions(history: StudentAttempts, trial: Trial | None) -> Response:
+def _cautions(history: StudentAttempts, rehearsal: Rehearsal | None) -> Response:
     """With no `html` there is nothing to say, and the page hands the files in at once."""
-    problem = trial.result.problem if trial else None
-    if trial and (trial.result.untouched or (problem and problem.kind is Kind.REMARK)):
+    problem = rehearsal.result.problem if rehearsal else None
+    if rehearsal and (rehearsal.result.untouched or (problem and problem.kind is Kind.REMARK)):
         return JSONResponse({"agreed": ",".join(cautions.ALL)})  # it will be refused at no cost
-    is_unchecked = not trial or bool(problem and problem.kind is Kind.FAULT)
+    is_unchecked = not rehearsal or bool(problem and problem.kind is Kind.FAULT)
     about_attempt = cautions.about_attempt(history, calendar.now())
-    failures = list(cautions.failures(history.edition, trial)) if trial and not problem else []
+    failures = (
+        list(cautions.failures(history.edition, rehearsal)) if rehearsal and not problem else []
+    )
     if not (about_attempt or failures or problem or is_unchecked):
         return JSONResponse({"agreed": ""})
     return _asking(
@@ -236,7 +243,7 @@ def _cautions(history: StudentAttempts, trial: Trial | None) -> Response:
         problem=None if is_unchecked else problem,
         is_unchecked=is_unchecked,
         failures=failures,
-        has_passed=bool(trial and trial.telling),
+        has_passed=bool(rehearsal and rehearsal.telling),
     )
 
 

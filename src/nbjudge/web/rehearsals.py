@@ -1,7 +1,7 @@
 """Runs a student's files from the top before they use an attempt, with the released tests alone.
 
-A trial has workers of its own, which are never given a hidden test or an unreleased file. So
-whatever a trial shows, the student could have found on their own computer.
+A rehearsal has workers of its own, which are never given a hidden test or an unreleased file. So
+whatever a rehearsal shows, the student could have found on their own computer.
 """
 
 import asyncio
@@ -22,12 +22,12 @@ from nbjudge.web.grading import TICK
 from nbjudge.web.site import log
 from nbjudge.web.workers import MOST_WARM, job_seconds
 
-PATIENCE = 10  # seconds for which a trial waits for its turn
+PATIENCE = 10  # seconds for which a rehearsal waits for its turn
 LONGEST = 120  # seconds that it may then take
 IDLE = 1800  # seconds after which unused workers are ended
 
 
-class Trial(Struct, frozen=True):
+class Rehearsal(Struct, frozen=True):
     result: Result
     telling: frozenset[tuple[str, str]]  # the tests whose failure is the student's, by notebook
 
@@ -65,13 +65,13 @@ class _Workers:
         )
 
 
-class Trials:
+class Rehearsals:
     def __init__(self, size: int) -> None:
         self._size = size
         self._places = asyncio.Semaphore(size)
         self._workers: list[_Workers] = []
 
-    async def run(self, plan: Plan, files: Mapping[str, bytes]) -> Trial | None:
+    async def run(self, plan: Plan, files: Mapping[str, bytes]) -> Rehearsal | None:
         """None if it cannot be run just now. A hand-in never depends on it."""
         try:
             await asyncio.wait_for(self._places.acquire(), PATIENCE)
@@ -85,7 +85,7 @@ class Trials:
             telling = await asyncio.shield(workers.telling)
             contents = Contents([File(name, content) for name, content in files.items()])
             job = workers.pool.submit(contents, min(job_seconds(plan), LONGEST))
-            return Trial((await asyncio.wrap_future(job)).result, telling)
+            return Rehearsal((await asyncio.wrap_future(job)).result, telling)
         except (CannotRun, OSError) as error:
             log.error(f"The checks before a hand-in of {plan.assignment.name} failed. {error}")
             workers.used_at -= IDLE  # so new workers try again
