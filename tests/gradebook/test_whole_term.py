@@ -47,6 +47,7 @@ EXACT_TESTS = "assert x == 6", "assert x >= 5"
 
 students = st.sampled_from(list(TEAMS))
 answers = st.tuples(st.sampled_from([6, 4, 5]), st.sampled_from(["One.", "Two.", UNWRITTEN]))
+pauses = st.sampled_from([0, 2, 13])  # in hours
 uploads = answers | answers.map(list) | st.sampled_from(["pdf", "untouched"])
 
 
@@ -73,13 +74,13 @@ class WholeTerm(RuleBasedStateMachine):
         self.server.__exit__()
         shutil.rmtree(self.course.root)
 
-    @initialize(counts=st.sampled_from(["latest", "best"]), hours=st.sampled_from([-30, -1]))
+    @initialize(counts=st.sampled_from(["latest", "best"]), hours=st.sampled_from([-1, -14]))
     def begin(self, counts, hours):
         self.course.configure(f"c.NbJudge.counts = {counts!r}")
         self.course.set_clock(hours=hours)
         self.opened = warm.opened(self.course)
-        self.upload("boris", [(4, "One.")], "grades")
-        self.upload("egor", [(6, "Two.")], "grades")
+        self.upload("boris", [(4, "One.")], "grades", 0)
+        self.upload("egor", [(6, "Two.")], "grades", 0)
 
     def tick(self, **passed):
         since_deadline = self.course.now + timedelta(**passed) - DEADLINE
@@ -118,9 +119,11 @@ class WholeTerm(RuleBasedStateMachine):
         student=students,
         kinds=st.lists(uploads, min_size=1, max_size=3),
         then=st.sampled_from(["grades", "is killed", "is busy"]),
+        pause=pauses,
     )
-    def upload(self, student, kinds, then):
+    def upload(self, student, kinds, then, pause):
         """Team-mates take turns, and nothing is graded until all have sent theirs."""
+        self.tick(hours=pause)
         senders = itertools.cycle([student, *sorted(team_of(student) - {student})])
         for sender, kind in zip(senders, kinds, strict=False):
             self.tick(minutes=1)
@@ -149,9 +152,9 @@ class WholeTerm(RuleBasedStateMachine):
         if hours_ago != 0 and kind != "pdf":  # it may have been on time
             self.may_fall |= team_of(student)
 
-    @rule(student=students, kind=answers)
-    def collect_from_the_exchange(self, student, kind):
-        self.tick(minutes=1)
+    @rule(student=students, kind=answers, pause=pauses)
+    def collect_from_the_exchange(self, student, kind, pause):
+        self.tick(hours=pause, minutes=1)
         owner, content = read(*self.opened).owner(student), self.content(kind)
         self.course.submit(owner, content)
         self.course.submit(owner, f"{self.course.now} UTC", "timestamp.txt")
@@ -251,8 +254,8 @@ def test_a_term_loses_no_work_and_moves_no_mark_without_cause(tmp_path):
     run_state_machine_as_test(
         lambda: WholeTerm(fresh, tmp_path / str(next(numbers))),
         settings=settings(
-            max_examples=TERMS or 3,
-            stateful_step_count=40 if TERMS else 20,
+            max_examples=TERMS or 4,
+            stateful_step_count=40 if TERMS else 18,
             derandomize=not TERMS,
             phases=[Phase.generate],  # shrinking would start hundreds of servers
         ),
