@@ -107,6 +107,10 @@ LIBRARY_VALUES = [
 
 
 class NoStudent:
+    @property
+    def operations(self):
+        return self
+
     def can_be_asked(self):
         return False
 
@@ -353,9 +357,9 @@ def test_half_a_frame_does_not_block_the_reader():
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.settimeout(0.01)
-        body = msgspec.msgpack.encode(Ran(complaint="x"))
+        body = msgspec.msgpack.encode(Ran(instructor_stderr="x"))
         channel = Channel(ours)
         theirs.sendall(len(body).to_bytes(4) + body[:2])
         assert [channel.advance(REPLY), channel.advance(REPLY)] == [None, None]
         theirs.sendall(body[2:])
-        assert channel.advance(REPLY) == Ran(complaint="x")
+        assert channel.advance(REPLY) == Ran(instructor_stderr="x")

@@ -14,7 +14,7 @@ from nbjudge.errors import Broken, OverBudget
 from nbjudge.model.assignment import Limits
 from nbjudge.model.notes import note
 from nbjudge.model.results import Verdict
-from nbjudge.wire.messages import REPLY, Begin, Examine, Observe, Observed, Ran, Run
+from nbjudge.wire.messages import REPLY, Begin, Observe, Observed, Ran, Run, RunTest
 
 SIGKILLED = -9
 GRACE = 0.5  # seconds of its own time that an interrupted cell has to stop
@@ -61,12 +61,12 @@ class Kernel:
         return observed
 
     def run(
-        self, request: Run | Examine, seconds: float | None, student: "Kernel | None" = None
+        self, request: Run | RunTest, seconds: float | None, student: "Kernel | None" = None
     ) -> Execution:
         """In the judge, a test's limits are shared with the `student` whose code it calls."""
         kernels = [student, self] if student else [self]
         usages = [Usage(kernel.child.pid, kernel._side.scratch) for kernel in kernels]
-        effort = request.access.effort if isinstance(request, Examine) else 0
+        effort = request.access.effort if isinstance(request, RunTest) else 0
         meter = Meter(usages, self._limits, seconds, effort)
         ran, halt = self._wait(request, meter, kernels)
         self._budget.left -= meter.spent
@@ -83,7 +83,7 @@ class Kernel:
         return Execution(ran or Ran(), halt, fatal=True, seconds=seconds or 0)
 
     def _wait(
-        self, request: Run | Examine, meter: Meter, kernels: list["Kernel"]
+        self, request: Run | RunTest, meter: Meter, kernels: list["Kernel"]
     ) -> tuple[Ran | None, Halt | None]:
         """Interrupt first, as nbgrader does, so that what the cell has defined so far stays."""
         channel, halt = self.child.channel, None

@@ -19,7 +19,7 @@ from nbjudge.model.notes import Note, note
 from nbjudge.model.results import Outcome, Verdict
 from nbjudge.model.survey import Access, Survey
 from nbjudge.notebook import syntax
-from nbjudge.wire.messages import BOUNDARY, Begin, Examine, Run
+from nbjudge.wire.messages import BOUNDARY, Begin, Run, RunTest
 
 IMPORT_SECONDS = 10  # on top of the limit, for a cell that imports a library of its own choice
 # Once the student's own cells have used this many cells' time, we skip the scratch ones, then all.
@@ -158,11 +158,11 @@ class PlainRun:
         return self._execute(key, self.student, self._request(step), self._time(step))
 
     def _execute(
-        self, key: str, kernel: Kernel, request: Run | Examine, seconds: float | None
+        self, key: str, kernel: Kernel, request: Run | RunTest, seconds: float | None
     ) -> Execution:
         if key in self._lost:
             return self._lost[key]
-        student = self.student if isinstance(request, Examine) else None
+        student = self.student if isinstance(request, RunTest) else None
         execution = kernel.run(request, seconds, student)
         if execution.fatal or (execution.halt and student):
             self._lost[key] = execution
@@ -301,7 +301,7 @@ class JudgedRun(PlainRun):
             access = replace(access, wanted=tuple(sorted(own.union(access.wanted))))
         can_show = BOUNDARY in test.judged or cell.source == cell.released
         shown = self.steps.reading(test.shown).difference(access.shared) if can_show else set()
-        request = Examine(
+        request = RunTest(
             step.label,
             test.judged,
             access,

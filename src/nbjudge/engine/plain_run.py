@@ -55,9 +55,9 @@ class CheckingRun(PlainRun):
     def _score(self, test: Step, execution: Execution) -> Outcome:
         if not (earlier := self._judged.get(test.label)):
             return super()._score(test, execution)
-        if not earlier.ran.complaint:
+        if not earlier.ran.instructor_stderr:
             # The judge knows exactly that the test itself wrote nothing to stderr.
-            ran = replace(execution.ran, complaint="", raw_stderr=False)
+            ran = replace(execution.ran, instructor_stderr="", raw_stderr=False)
             execution = replace(execution, ran=ran)
         try:
             return super()._score(test, execution)

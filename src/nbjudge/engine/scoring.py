@@ -87,9 +87,11 @@ def _own_outcome(test: Step, execution: Execution, steps: Steps) -> Outcome:
     # Text that a program or a C library writes to stderr cannot be traced to whose code caused
     # it. It counts against a test only if that test uses nothing of the student's.
     uses_answers = steps.script.tests[test.slot].reads & steps.script.answer_names
-    if ran.complaint or (ran.raw_stderr and not uses_answers and not ran.crossing.relayed):
+    if ran.instructor_stderr or (
+        ran.raw_stderr and not uses_answers and not ran.crossing.student_wrote_stderr
+    ):
         cause = note("The test reported a problem on stderr.")
-        return Outcome(Verdict.WRONG, 0, cause=cause, detail=ran.complaint)
+        return Outcome(Verdict.WRONG, 0, cause=cause, detail=ran.instructor_stderr)
     points = ran.credit.points if ran.credit else maximum
     if ran.credit and ran.credit.printed and points > maximum:
         raise CannotGrade(

@@ -22,7 +22,8 @@ from nbjudge.engine.watched_runs import (
     WatchedJudgedRun,
     WatchedPlainRun,
 )
-from nbjudge.judge.link import ANY_OPERATOR, SUBCLASSES
+from nbjudge.judge.link import SUBCLASSES
+from nbjudge.judge.operations import ANY_OPERATOR
 from nbjudge.model.assignment import File
 from nbjudge.model.results import Outcome, Verdict
 from nbjudge.model.survey import FIGURES, Survey

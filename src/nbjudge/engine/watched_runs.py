@@ -45,11 +45,14 @@ class WatchedPlainRun(PlainRun):
     def _cell(self, step: Step) -> None:
         if step.student:
             return super()._cell(step)
-        before = self.student.observe(Observe(holdings=True))
+        before = self.student.observe(Observe(resources=True))
         super()._cell(step)
-        after, execution = self.student.observe(Observe(holdings=True)), self.executions[step.label]
+        after, execution = (
+            self.student.observe(Observe(resources=True)),
+            self.executions[step.label],
+        )
         scratch = self.setting.student.scratch
-        is_shareable = not (after.personal or execution.halt or execution.ran.failure)
+        is_shareable = not (after.unshareable or execution.halt or execution.ran.failure)
         is_shareable = is_shareable and not (scratch and scratch.written())
         goes_on, self._given_random = before.random == self._given_random, after.random
         self._facts[step.slot] = _Given(is_shareable, goes_on, after.random != before.random)
@@ -216,7 +219,7 @@ class WatchedJudgedRun(JudgedRun):
         self._theirs |= apart
         variables = _changed_variables(before, theirs)
         self.changed_modules |= {module for module, _ in variables}
-        reason = ours.needs_process
+        reason = ours.why_unprotected
         if any(name in test.identifiers for _, name in variables):
             reason = reason or "it reads a variable that the answer changes in a module"
         if reason:

@@ -1,7 +1,7 @@
 """Handles: what the judge holds in place of a student's functions, classes and other objects.
 
-Each of the student's classes gets a class here, so that `isinstance` and `except` work. All else
-is passed to the student's process.
+Each of the student's classes gets a class here, so that `isinstance` and `except` work. Any other
+use of a handle becomes a request to the student's process.
 """
 
 import abc
@@ -23,36 +23,41 @@ BLOCKED = {
     *("__dlpack__", "__torch_function__", "__torch_dispatch__", "__reduce__", "__reduce_ex__"),
     *("__mro_entries__", "_ipython_display_", "_ipython_canary_method_should_not_exist_"),
 }
-# These are looked up here.
+# The judge looks these up itself, without asking the student's process.
 OF_ERRORS = {"__traceback__", "__cause__", "__context__", "__suppress_context__", "__notes__"}
 OF_INSTANCES = OF_ERRORS | {"with_traceback", "__array__", "__copy__", "__deepcopy__"}
 OF_CLASSES = {"__name__", "__copy__", "__qualname__", "__module__", "__class__", "__subclasshook__"}
 
 
-class Link(Protocol):
+class Operations(Protocol):
     def operate(self, target: Any, method: str, /, *arguments: Any, **keywords: Any) -> Any: ...
 
     def attribute(self, target: Any, name: str) -> Any: ...
 
     def next_item(self, target: Any, reader: Reader) -> Any: ...
 
+
+class Link(Protocol):
+    @property
+    def operations(self) -> Operations: ...
+
     def refuse(self, reason: str) -> NoReturn: ...
 
     def can_be_asked(self) -> bool: ...
 
 
-class About(Struct, frozen=True):
+class ClassInfo(Struct, frozen=True):
     """What is known here of one of the student's classes."""
 
     student: Link
     library: type | None  # the judge's own copy, if it is a library's class
-    claim: type | None  # a base that `isinstance` should accept, though it cannot be inherited
+    claimed_base: type | None  # `isinstance` accepts this base, though it cannot be inherited
     operators: frozenset[str]
-    inherited: frozenset[str]  # operators that come unchanged from `claim`, or from `object`
+    inherited: frozenset[str]  # operators that come unchanged from `claimed_base`, or from `object`
 
 
-def about(kind: type) -> About:
-    found: About = type.__getattribute__(kind, "_nbjudge")
+def about(kind: type) -> ClassInfo:
+    found: ClassInfo = type.__getattribute__(kind, "_nbjudge")
     return found
 
 
@@ -63,7 +68,7 @@ def is_handle(value: object) -> bool:
 def _forwarded(method: str) -> Callable[..., Any]:
     def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         kind = self if type(self) is HandleClass else type(self)
-        return about(kind).student.operate(self, method, *arguments, **keywords)
+        return about(kind).student.operations.operate(self, method, *arguments, **keywords)
 
     return forward
 
@@ -74,7 +79,7 @@ def _next(self: Any) -> Any:
         own["reader"] = Reader()
     if own["reader"].ahead:
         return own["reader"].ahead.popleft()
-    return about(type(self)).student.next_item(self, own["reader"])
+    return about(type(self)).student.operations.next_item(self, own["reader"])
 
 
 _FORWARDED = {name: _forwarded(name) for name in (*OPERATORS, "__delattr__", "__setattr__")}
@@ -82,7 +87,7 @@ _FORWARDED["__next__"] = _next
 
 
 class _PassesForType(type):
-    """For `type(Pet) == type`."""
+    """Makes `type(Pet) == type` true when `Pet` is the handle of a student's class."""
 
     def __eq__(cls, other: object) -> bool:
         return other is cls or other is type
@@ -92,7 +97,7 @@ class _PassesForType(type):
 
 
 class HandleClass(abc.ABCMeta, metaclass=_PassesForType):
-    """An ABCMeta only so that it may inherit from abstract classes."""
+    """The metaclass of handles. It is an ABCMeta so that they can inherit abstract classes."""
 
     __instancecheck__ = type.__instancecheck__
     __subclasscheck__ = type.__subclasscheck__
@@ -110,7 +115,7 @@ class HandleClass(abc.ABCMeta, metaclass=_PassesForType):
             raise AttributeError(name)
         if name in OF_CLASSES or not about(cls).student.can_be_asked():
             return type.__getattribute__(cls, name)
-        return about(cls).student.attribute(cls, name)
+        return about(cls).student.operations.attribute(cls, name)
 
     def __bool__(cls) -> bool:
         return True
@@ -123,23 +128,25 @@ class HandleClass(abc.ABCMeta, metaclass=_PassesForType):
 
 
 class Handle:
+    """The base class of every handle to an instance."""
+
     __slots__ = ()
 
     def __init_subclass__(cls) -> None:
-        """A library's base class must not learn of its subclass here."""
+        """Do nothing, so that a library's base class does not register this subclass."""
 
     def __del__(self) -> None:
-        """Nor may it clean up after an object that it never set up."""
+        """Do nothing, so that a library's base class does not clean up what it never set up."""
 
     def __getattribute__(self, name: str) -> Any:
         known = about(type(self))
         if name == "__class__":
-            return known.library or known.claim or type(self)
+            return known.library or known.claimed_base or type(self)
         if name in BLOCKED:
             raise AttributeError(name)
         if name in OF_INSTANCES:
             return object.__getattribute__(self, name)
-        return known.student.attribute(self, name)
+        return known.student.operations.attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in OF_ERRORS:
@@ -148,7 +155,7 @@ class Handle:
             _FORWARDED["__setattr__"](self, name, value)
 
     def __deepcopy__(self, memo: object) -> Any:
-        return about(type(self)).student.operate(self, "__deepcopy__")
+        return about(type(self)).student.operations.operate(self, "__deepcopy__")
 
     __delattr__, __copy__ = _FORWARDED["__delattr__"], _forwarded("__copy__")
 
@@ -161,17 +168,22 @@ def make_class(
     operators: Collection[str],
     inherited: Collection[str],
 ) -> type:
-    """`names` are the class's own, its qualified one, and its module's."""
+    """Make the judge's version of a student's class.
+
+    `names` are its `__name__`, `__qualname__` and `__module__`.
+    """
     own: list[type] = [base for base in bases if type(base) is HandleClass]
     real = [library] if library else [b for b in bases if b not in own and b is not object]
-    # C code would read a list's or an array's own memory, and find a handle's empty.
+    # A handle cannot inherit from a class such as list, because C code would read the handle's own
+    # memory and find an empty list.
     parents = [base for base in real if _can_inherit(base)]
-    claims = [*(b for b in real if b not in parents), *(about(b).claim for b in own)]
-    claim = next(filter(None, claims), None)
-    known = About(student, library, claim, frozenset(operators), frozenset(inherited))
+    claimed_bases = [*(b for b in real if b not in parents), *(about(b).claimed_base for b in own)]
+    claimed_base = next(filter(None, claimed_bases), None)
+    known = ClassInfo(student, library, claimed_base, frozenset(operators), frozenset(inherited))
     if library:
         own = [] if parents else own
-    # No inherited operator may run here, on attributes that the student's process makes up.
+    # Forward inherited operators too. Otherwise a library's code would run in the judge on
+    # attributes that the student's process chose.
     present = {
         *operators,
         *(n for n in OPERATORS for p in parents for b in p.__mro__ if n in vars(b)),
@@ -179,10 +191,10 @@ def make_class(
     space: dict[str, Any] = {name: _FORWARDED[name] for name in present & OPERATORS}
     space |= {"__qualname__": names[1], "__module__": names[2], "_nbjudge": known}
     space.setdefault("__hash__", None)
-    for attempt in ((*(own or [Handle]), *parents), (*own[:1], *parents[:1]), (Handle,)):
-        if attempt and type.__subclasscheck__(Handle, attempt[0]):
+    for candidates in ((*(own or [Handle]), *parents), (*own[:1], *parents[:1]), (Handle,)):
+        if candidates and type.__subclasscheck__(Handle, candidates[0]):
             with contextlib.suppress(TypeError):  # the bases may not fit together here
-                return type.__new__(HandleClass, names[0], attempt, space)
+                return type.__new__(HandleClass, names[0], candidates, space)
     raise TypeError("not a class")
 
 

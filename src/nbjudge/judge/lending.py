@@ -1,8 +1,9 @@
-"""What an answer may do with a function or an object of the test's, which stays in the judge.
+"""What an answer may do with a function or an object that a test passes to it.
 
-It may always call a function, read an iterator, and use a file or a database. Other public
-attributes and operators are open only if the reference used one, on that class and in that test.
-A private attribute never is, since those lead to the test's code and variables.
+The object stays in the judge. An answer may always call a function, read an iterator, and use a
+file or a database. It may use other public attributes and operators only if the reference used one
+on the same class in the same test. It may never use a private attribute, because those lead to the
+test's code and variables.
 """
 
 import copy
@@ -26,7 +27,8 @@ _OF_DATABASES = _OF_RESOURCES.union(
     ("commit", "rollback", "description", "rowcount", "lastrowid"),
 )
 _COPIES: dict[str, Callable[[Any], Any]] = {"__copy__": copy.copy, "__deepcopy__": copy.deepcopy}
-# An entry of Access.needs. A default may be an expected value, as in `lambda x, root=root: ...`.
+# An entry of Access.needs. Defaults are withheld unless the reference read them, because one may be
+# an expected value, as in `lambda x, root=root: ...`.
 DEFAULTS = "the defaults of the test's functions"
 
 
@@ -39,7 +41,7 @@ class Link(Protocol):
 
 
 class Withheld:
-    """Stands for a default. If an answer passes it to the function, that gets the real one."""
+    """Hides a default value. If an answer passes it back, the function gets the real value."""
 
     def __init__(self, value: object) -> None:
         self._value = value
@@ -55,7 +57,7 @@ def always_open(value: object) -> frozenset[str]:
 
 
 def _use_of(value: object) -> str:
-    """An entry of Access.needs."""
+    """The entry of Access.needs that opens this object's attributes and operators."""
     return f"the test's {type(value).__name__} object"
 
 
@@ -68,14 +70,14 @@ class Lending:
         self._batches = Batches()
 
     def operators(self, value: object) -> list[str]:
-        """Those of its own that an answer may use."""
+        """The operators that this value has and that an answer may use."""
         kind = type(value)
         names = OPERATORS if self._link.allows(_use_of(value)) else OPERATORS & always_open(value)
         own = {name for part in kind.__mro__[:-1] for name, it in vars(part).items() if it}
         return sorted((names | {"__call__"}) & own)
 
     def perform(self, action: str, target: Any, *details: Any) -> Any:
-        """All that the student's side can ask for."""
+        """Carry out a request from the student's process. No other kind of request is allowed."""
         match action if id(target) in self.lent else None, details:
             case "__call__", (arguments, keywords):
                 named = {name: _real(value) for name, value in keywords}
@@ -105,7 +107,8 @@ class Lending:
         if name.startswith("_") or not may_read:
             raise AttributeError(f"'{type(target).__name__}' object has no attribute '{name}'")
         value = getattr(target, name)
-        self._is_open(target, name)  # only now, as libraries look for much that is not there
+        # Note the use only now, because libraries also look for attributes that do not exist.
+        self._is_open(target, name)
         return value
 
     def _operate(self, target: Any, name: str, arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Where a library in the judge has to act otherwise than in a kernel."""
+"""Changes to libraries that must behave differently in the judge than in a kernel."""
 
 import importlib.abc
 import importlib.machinery
@@ -13,12 +13,12 @@ from typing import Any
 from nbjudge.judge.link import StudentLink
 
 PYPLOT = "matplotlib.pyplot"
-# No quotes, and a dot only in a number, so that it can name no attribute.
+# A formula has no quotes, and has a dot only inside a number, so it cannot reach an attribute.
 FORMULA = re.compile(r"(?:[\w\s+*/^%()\[\],<>=!&|~-]|\.(?!\s*[^\W\d]))*", re.ASCII)
 
 
-def use_their_figures(student: StudentLink) -> None:
-    """pyplot keeps the current figure in the process, and the answers draw in theirs."""
+def use_student_figures(student: StudentLink) -> None:
+    """Forward pyplot's functions to the student's process, which holds the current figure."""
     if not (pyplot := sys.modules.get(PYPLOT)):
         return
 
@@ -40,7 +40,7 @@ def use_their_figures(student: StudentLink) -> None:
     student.patchable[f"{PYPLOT}.show"] = pyplot.show
 
 
-class TheirModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class StudentModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """A module that students write is loaded in their process, however a test imports it."""
 
     def __init__(self, student: StudentLink, names: Collection[str]) -> None:
@@ -53,25 +53,26 @@ class TheirModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.machinery.ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: types.ModuleType) -> None:
-        def theirs() -> Any:
+        def handle() -> Any:
             return self._student.ask("module", module.__name__)
 
         def attribute(name: str) -> Any:
-            is_pythons = name.startswith("__") and name != "__all__"
-            if is_pythons or not self._student.can_be_asked():
+            is_special = name.startswith("__") and name != "__all__"
+            if is_special or not self._student.can_be_asked():
                 raise AttributeError(name)
-            if name == "__all__" and not hasattr(theirs(), name):
-                return [public for public in dir(theirs()) if not public.startswith("_")]
-            return getattr(theirs(), name)
+            if name == "__all__" and not hasattr(handle(), name):
+                return [public for public in dir(handle()) if not public.startswith("_")]
+            return getattr(handle(), name)
 
         if self._student.can_be_asked():
-            theirs()  # an error in the module is the import's
-        vars(module).update(__getattr__=attribute, __dir__=lambda: dir(theirs()))
+            handle()  # if the module fails to load, the test's `import` must fail
+        vars(module).update(__getattr__=attribute, __dir__=lambda: dir(handle()))
 
 
 def refuse_pickles(student: StudentLink) -> None:
-    """A pickle runs whatever it names. Only one of the instructor's files may be loaded."""
-    opened: set[bool] = set()  # of the folder's files: whether the student could have written it
+    """Let a test load a pickle only from the instructor's files, since a pickle can run code."""
+    # For each file that the test has opened: whether the student could have written it.
+    opened: set[bool] = set()
 
     def notice(event: str, about: tuple[Any, ...]) -> None:
         if event == "open" and not student.depth and isinstance(about[0], str | os.PathLike):
@@ -86,7 +87,7 @@ def refuse_pickles(student: StudentLink) -> None:
 
 
 def check_parsed_formulas(student: StudentLink) -> None:
-    """`simplify(answer)` evaluates an answer that is text. Let it, if the text is a formula."""
+    """SymPy runs text as code, as in `simplify(answer)`. Allow that only for a plain formula."""
     if not (parser := sys.modules.get("sympy.parsing.sympy_parser")):
         return
     sympy, translate = sys.modules["sympy"], parser.stringify_expr

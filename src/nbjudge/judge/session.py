@@ -16,7 +16,6 @@ from nbjudge.runner.shell import ZMQInteractiveShell, remember
 from nbjudge.wire.messages import (
     BOUNDARY,
     Begin,
-    Examine,
     Failure,
     Observe,
     Observed,
@@ -24,6 +23,7 @@ from nbjudge.wire.messages import (
     Reply,
     Request,
     Run,
+    RunTest,
     Serve,
 )
 
@@ -35,26 +35,26 @@ class JudgeSession(Session):
         super().__init__(shell)
         self.peer = StudentLink(shell, self.interrupts, order.packages)
         self.peer.values.classes.modules = order.course_modules
-        self.names[BOUNDARY] = self.peer.hide
+        self.names[BOUNDARY] = self.peer.end_visible_part
         self._explain = shell.explain
         shell.explain = self._explain_with_origin  # type: ignore[method-assign]
         self._failed: list[int] = []
         self._watch: Watch | None = None
         self._takes_pickles = True
-        libraries.use_their_figures(self.peer)
+        libraries.use_student_figures(self.peer)
         libraries.check_parsed_formulas(self.peer)
 
     def begin(self, request: Request) -> None:
         super().begin(request)
         assert isinstance(request, Begin)
         if request.modules:
-            sys.meta_path.insert(0, libraries.TheirModules(self.peer, request.modules))
+            sys.meta_path.insert(0, libraries.StudentModules(self.peer, request.modules))
 
     def answer(self, request: Request) -> Reply:
-        return self._examine(request) if isinstance(request, Examine) else super().answer(request)
+        return self._run_test(request) if isinstance(request, RunTest) else super().answer(request)
 
     def run(self, request: Run) -> Ran:
-        """A given cell, without the statements that need an answer. Nobody sees its outputs."""
+        """Run a given cell, without the statements that need an answer. Its outputs are dropped."""
         self.shell.authors[request.label] = False
         remember(request.label, request.source)
         self._failed = []
@@ -68,7 +68,9 @@ class JudgeSession(Session):
             finally:
                 self.interrupts.allow(False)
         self.shell.outputs.clear()
-        if self.peer.files:  # the student's side has written them too, and may have changed them
+        # Do not send the files that the cell wrote. The student's side has written them too, and an
+        # answer may have changed them since.
+        if self.peer.files:
             self.peer.files.changes()
         return Ran()
 
@@ -77,7 +79,7 @@ class JudgeSession(Session):
             for node in ast.parse(self.shell.transform_cell(cell.source), cell.label).body:
                 yield self.shell.compile(ast.Module([node], []), cell.label, "exec")  # type: ignore[arg-type]
 
-    def _examine(self, test: Examine) -> Ran:
+    def _run_test(self, test: RunTest) -> Ran:
         for label, source in test.cells.items():
             remember(label, source)
         if self._takes_pickles and (test.pickles or self.peer.files):
@@ -89,7 +91,7 @@ class JudgeSession(Session):
         if self.observer:
             self._watch = Watch(self.names, test.identifiers, self.peer)
             self.peer.learned = set()
-            self.peer.before_request.append(self._watch.look)
+            self.peer.before_request.append(self._watch.look_for_patches)
         try:
             self.peer.begin(test)
             if self._watch:
@@ -106,7 +108,7 @@ class JudgeSession(Session):
         crossing, displayed = self.peer.end()
         return replace(ran, outputs=displayed + ran.outputs, crossing=crossing)
 
-    def _share_classes(self, test: Examine) -> None:
+    def _share_classes(self, test: RunTest) -> None:
         self.note_classes(test.classes)
         theirs = set(test.access.theirs) - set(test.classes)
         self.peer.values.use_classes({n: c for n, c in self.classes.items() if n not in theirs})
@@ -124,7 +126,7 @@ class JudgeSession(Session):
             needs=frozenset(watch.needs.union(self.peer.learned or ())),
             effort=self.peer.effort,
             patches=watch.left_patched(),
-            needs_process=watch.verdict(),
+            why_unprotected=watch.why_unprotected(),
         )
 
     def _explain_with_origin(self, error: BaseException) -> Failure:

@@ -1,4 +1,8 @@
-"""The judge's side of values. It builds only data and handles, and lends what a test passes."""
+"""How the judge packs and unpacks values.
+
+From what the student's process sends, it builds only data and handles. What a test passes is copied
+if possible, and lent otherwise: see `lending.py`.
+"""
 
 import contextlib
 import copyreg
@@ -17,12 +21,13 @@ from nbjudge.wire.codecs.standard import exception_parts
 from nbjudge.wire.peer import OPERATORS
 from nbjudge.wire.values import Tree, Values
 
-# A handle may pass for a class of these, and of the libraries that the assignment imports.
+# `isinstance` may take a handle for a class of these packages, or of any that the assignment
+# imports.
 ALWAYS_KNOWN = ("builtins", "abc", "collections", "enum", "numbers", "numpy", "typing")
 _UNNAMED = {kind.__name__: kind for kind in vars(types).values() if isinstance(kind, type)}
 FEWEST_LOOSE, NEWEST = 64, 4
-# What stands in for an instance of a student's subclass must differ from every other object, and
-# Python shares its small numbers and short texts. These classes add nothing to their bases.
+# An instance of a student's subclass of int, say, arrives as a stand-in. It needs an id of its own,
+# but Python shares small numbers and short strings. So it gets one of these subclasses.
 _STAND_INS = {
     kind: type(kind.__name__, (kind,), {"__reduce__": lambda it, k=kind: (k, (k(it),))})
     for kind in (int, float, str, bytes, tuple)
@@ -46,13 +51,13 @@ class JudgeValues(Values):
         self._crowded = FEWEST_LOOSE
 
     def forget(self, number: int) -> None:
-        """Another object may get its id."""
+        """Also end the loan, because another object may get the same id."""
         self.lending.lent.discard(id(self.objects.get(number)))
         super().forget(number)
 
     def loose(self) -> list[int]:
-        """The handles to look over for unused ones: the newest, and all of them each time that
-        their count has doubled."""
+        """The numbers of the handles to check for being unused. Checking all is slow, so we check
+        only the newest, except when their count has doubled."""
         if len(self._handles) < self._crowded:
             return [number for number in self._handles[-NEWEST:] if number in self.objects]
         self._handles = [number for number in self._handles if number in self.objects]
@@ -85,10 +90,11 @@ class JudgeValues(Values):
                 kind = expect(type, self._library_class(source, anywhere=True))
                 if kind in (object, type) or self.is_data(kind) or self.codec_for(kind):
                     return kind
-        raise ValueError("an unknown shape")
+        raise ValueError("the value is in an unknown format")
 
     def _handle_class(self, kind: Any) -> Any:
-        """An instance of a class that the judge has itself may still be unfit to cross."""
+        """The class for a handle. The judge may have the real class, but still get a handle if the
+        instance could not cross by value."""
         if type(kind) is handles.HandleClass:
             return kind
         names = kind.__name__, kind.__qualname__, kind.__module__
@@ -107,7 +113,7 @@ class JudgeValues(Values):
 
     def pack_other(self, value: Any, depth: int) -> Tree:
         kind = type(value)
-        if kind is types.TracebackType:  # as `__exit__` gets one; it leads to the test's frames
+        if kind is types.TracebackType:  # `__exit__` gets one, and it leads to the test's frames
             return None
         if kind is types.ModuleType:
             return ["module", value.__name__]
@@ -144,7 +150,7 @@ class JudgeValues(Values):
         return super().pack_as(codec, value, depth, inside)
 
     def _pack_error(self, error: BaseException, depth: int) -> Tree:
-        """It gets a number, so that the test catches the very one that it raised."""
+        """Number the exception, so that the test catches the same object that it raised."""
         kind = type(error)
         _, arguments, attributes, _ = exception_parts(error)
         parts = kind, arguments, attributes if self._is_known(kind) else ()
@@ -170,7 +176,7 @@ class JudgeValues(Values):
 
 
 def _is_named_tuple(kind: Any) -> bool:
-    """One with no method of the test's own."""
+    """Whether it is a named tuple to which the test has added no method."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
     functions = (each for each in vars(kind).values() if type(each) is types.FunctionType)

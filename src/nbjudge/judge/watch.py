@@ -1,7 +1,7 @@
-"""Watches a test as it runs against the reference, for signs that it cannot work from the judge.
+"""Watches a test in the reference's run, for signs that it must be unprotected.
 
-Passing proves nothing here: the reference passes a ban that is in force only in the judge, and so
-would an answer that breaks it.
+It is not enough that the reference passes. For example, a test may ban `np.sort` by patching it.
+The patch applies only in the judge, so an answer that calls `np.sort` would pass too.
 """
 
 import builtins
@@ -27,9 +27,9 @@ USES = {
     "starts a process": "fork fork_exec system posix_spawn",
 }
 REASONS = {name: reason for reason, names in USES.items() for name in names.split()}
-# Through these a test does such things. Other libraries do them for their own ends.
-AGENTS = {"subprocess", "os", "multiprocessing", "doctest", "runpy", "pexpect"}
-AGENTS |= {"psutil", "memory_profiler", "tracemalloc", "timeout_decorator"}
+# A call that one of these modules makes counts as the test's own. Other libraries' calls do not.
+ACT_FOR_THE_TEST = {"subprocess", "os", "multiprocessing", "doctest", "runpy", "pexpect"}
+ACT_FOR_THE_TEST |= {"psutil", "memory_profiler", "tracemalloc", "timeout_decorator"}
 CLOCKS = ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic")
 # Below these, crossing adds only milliseconds to what a test times.
 FEW_PACKETS, FEW_BYTES = 50, 500_000
@@ -47,8 +47,8 @@ class Watch:
         self._places: set[tuple[int, ...]] = set()
         self._seen = [(owner, dict(vars(owner))) for owner in _within_reach(names, words)]
 
-    def verdict(self) -> str:
-        """Why the test needs the student's process, if it does."""
+    def why_unprotected(self) -> str:
+        """Why the test must be unprotected. Empty if it can run in the judge."""
         link = self._link
         if self._reason:
             return self._reason
@@ -75,7 +75,7 @@ class Watch:
             self._patched(getattr(patch, "target", None), patch.attribute)
 
     def _is_the_tests(self, frame: types.FrameType | None) -> bool:
-        while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in AGENTS:
+        while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ACT_FOR_THE_TEST:
             frame = frame.f_back
         if frame is None:
             return False
@@ -91,8 +91,9 @@ class Watch:
         if is_shared and path not in self._link.patchable and path not in STREAMS:
             self._reason = self._reason or f"it patches {path}"
 
-    def look(self) -> None:
-        """Before a call of the answer, the first time that the test makes it from each line."""
+    def look_for_patches(self) -> None:
+        """Look for patches before a request, the first time that each line of the test makes
+        one."""
         stack = traceback.walk_stack(sys._getframe())
         lines = [line for frame, line in stack if frame.f_globals is self._names]
         if not lines or tuple(lines) in self._places:
@@ -114,11 +115,11 @@ class Watch:
                     yield owner, name
 
     def left_patched(self) -> tuple[tuple[str, str], ...]:
-        """After the test: what it has not put back."""
+        """After the test: the patches that it has not undone."""
         return tuple((origin(owner), name) for owner, name in self._replaced() if origin(owner))
 
     def look_for_figures(self) -> None:
-        """Drawing settles a figure's ticks, colours and layout, which the test may have read."""
+        """Note whether the test used a figure. Drawing changes its ticks, colours and layout."""
         kinds = (k for k in self._link.values.objects.values() if type(k) is handles.HandleClass)
         if any(kind.__module__.partition(".")[0] == "matplotlib" for kind in kinds):
             self.needs.add(FIGURES)

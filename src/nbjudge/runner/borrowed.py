@@ -33,7 +33,7 @@ class Borrowed:
         return self._link.ask("__getattr__", self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """What the judge does not take is kept here."""
+        """If the judge does not accept the attribute, it is set on this object alone."""
         can_ask = not name.startswith("_") and self._link.can_be_asked()
         if not (can_ask and self._link.ask("__setattr__", self, name, value)):
             object.__setattr__(self, name, value)
@@ -64,7 +64,7 @@ class BorrowedFunction(Borrowed):
     __deepcopy__ = __copy__
 
     def __getattribute__(self, name: str) -> Any:
-        """This class has a docstring and a module of its own, which must not show."""
+        """Show the docstring and module of the test's function, and not those of this class."""
         if name in DESCRIPTIONS and name not in vars(self) and self._link.can_be_asked():
             return self._link.ask("__getattr__", self, name)
         return object.__getattribute__(self, name)

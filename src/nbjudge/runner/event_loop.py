@@ -1,4 +1,4 @@
-"""In ipykernel every cell runs inside asyncio's event loop, and finds it running."""
+"""Gives each cell a running asyncio event loop, as ipykernel does."""
 
 import asyncio
 from collections.abc import Coroutine

@@ -1,4 +1,4 @@
-"""The student's side of the link: it does to its objects what the judge does to their handles."""
+"""The student's end of the link. When a test uses a handle, this uses the real object."""
 
 import builtins
 import contextlib
@@ -29,11 +29,11 @@ from nbjudge.wire.peer import (
     Interrupts,
     Packet,
     Peer,
-    Watched,
+    WatchedNames,
 )
 from nbjudge.wire.values import Payload
 
-SPARE_BYTES = 4 * MB  # in one test, for the bases of views. The judge sends none of its own.
+SPARE_BYTES = 4 * MB  # for each test: see Values.spare_bytes, which is 0 in the judge
 
 
 class JudgeLink(Peer):
@@ -43,11 +43,12 @@ class JudgeLink(Peer):
         super().__init__(StudentValues(self), interrupts, speaks_first=False)
         self._shell = shell
         self._stdin = stdin
-        self._watched = Watched(shell.user_ns)
-        self._patched: dict[tuple[Any, str], Any] = {}  # what the test's patches have displaced
+        self._watched = WatchedNames(shell.user_ns)
+        self._patched: dict[tuple[Any, str], Any] = {}  # the originals of what the test has patched
         self._batches = Batches()
         self._has_input = self._has_ended = False
-        self._random: bytes | None = None  # as the judge knows it, if the test shares it
+        # The generators' state as the judge last heard it. None if the test does not share them.
+        self._random: bytes | None = None
         self._pid = 0
 
     def serve(self) -> None:
@@ -55,12 +56,13 @@ class JudgeLink(Peer):
         self._pid = os.getpid()
         packet, box = self.receive()
         if packet.action == "begin":
-            self.interrupts.pending = False  # one that came too late was for the last test
+            self.interrupts.pending = False  # a late interrupt was meant for the previous test
             self._shell.loop.enter()
         self.answer(packet.action, box)
 
     def can_be_asked(self) -> bool:
-        """An answer's own thread may wait for the judge's next request. The main one must not."""
+        """The main thread may ask only while it answers a request. Other threads can wait for
+        one."""
         may_wait = self.turns.level > 0 or threading.current_thread() is not threading.main_thread()
         return may_wait and os.getpid() == self._pid and not self.values.is_busy
 
@@ -156,7 +158,7 @@ class JudgeLink(Peer):
         return getattr(type(target), method)(target, *arguments)
 
     def _call_in_modes(self, errors: Any, tracks_gradients: bool, *call: Any) -> Any:
-        """Returns the value and the warnings, for the judge to apply its own filters to."""
+        """Return the value and the warnings. The judge applies the test's filters to those."""
         torch = sys.modules.get("torch")
         with (
             warnings.catch_warnings(record=True, action="always") as caught,
@@ -169,12 +171,12 @@ class JudgeLink(Peer):
     def _begin(
         self, wanted: Any, imports: Any, random: bool, subclasses: bool, classes: Any
     ) -> Any:
-        """A test begins. Its `wanted` names go back as changes, and so do later ones to them."""
+        """Start a test. The `wanted` names are sent with the reply, and again when they change."""
         outputs, names = self._shell.outputs, self._shell.user_ns
         outputs.stdout.attach()
         outputs.install()
         outputs.clear()  # what a thread printed in the meantime is not this test's
-        self._watched = Watched(names)
+        self._watched = WatchedNames(names)
         self._watched.seen = dict.fromkeys(wanted, UNSET)
         self._random = b"" if random else None
         self.values.keeps_subclasses, self.values.spare_bytes = subclasses, SPARE_BYTES
@@ -186,7 +188,7 @@ class JudgeLink(Peer):
             setattr(*key, original)
         self._patched.clear()
         self._shell.events.trigger("post_execute")  # shows and closes the figures
-        self._watched, self._has_ended = Watched(self._shell.user_ns), True
+        self._watched, self._has_ended = WatchedNames(self._shell.user_ns), True
 
     def _next(self, iterator: Any, most: int) -> Any:
         return self._batches.take(iterator, most)

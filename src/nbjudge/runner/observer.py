@@ -19,15 +19,15 @@ from nbjudge.runner.values import origin
 from nbjudge.wire import generators
 from nbjudge.wire.messages import Observed
 
-# What differs between two students even if their code does not.
-_PERSONAL = {"time", "time_ns", "perf_counter", "monotonic", "now", "today", "utcnow", "getpid"}
-_PERSONAL |= {"process_time", "localtime", "strftime", "gmtime", "ctime", "urandom", "input"}
+# Functions whose results differ between two students even if their code is the same.
+_UNSHAREABLE = {"time", "time_ns", "perf_counter", "monotonic", "now", "today", "utcnow", "getpid"}
+_UNSHAREABLE |= {"process_time", "localtime", "strftime", "gmtime", "ctime", "urandom", "input"}
 _MAIN = "__main__"
 _FONTS = (".ttf", ".otf")  # matplotlib opens them afresh after a fork
 
 
 class _Fingerprinter(pickle.Pickler):
-    """Its pickles are only hashed. Code counts by where it was written, and not by its name."""
+    """Makes pickles that are only hashed. A function is identified by its file and line."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.ModuleType):
@@ -46,7 +46,7 @@ class _Fingerprinter(pickle.Pickler):
 
 
 def _is_state(name: str, value: object) -> bool:
-    """Of a class: a counter, say, or a method."""
+    """Whether a class's attribute belongs in its fingerprint, as a counter or a method does."""
     is_data = type(value) in (int, float, str, list, dict, set, type(None))
     return type(value) is types.FunctionType or (is_data and not name.startswith("__"))
 
@@ -64,8 +64,8 @@ class _Digest:
 
 def fingerprint(value: object) -> str:
     """Equal for equal values, in one process or two. Empty if the value cannot be read."""
-    # Equal values may differ in which parts they share. Ignoring that fails on a value that holds
-    # itself, and blows up on one that shares much.
+    # Equal values may share their parts differently, as `[a, a]` and `[a, a.copy()]` do. So first
+    # ignore sharing. That fails if a value contains itself or repeats a large part many times.
     for ignores_sharing in (True, False):
         pickler = _Fingerprinter(digest := _Digest(200 * MB if ignores_sharing else math.inf))
         pickler.fast = ignores_sharing
@@ -79,33 +79,33 @@ class Observer:
     def __init__(self, names: dict[str, Any], modules: Collection[str]) -> None:
         self._modules = modules  # the course's
         self._names = names
-        self._personal = False
+        self._unshareable = False
         self._held: object = None
         self._wrote_files = False
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, about: tuple[Any, ...]) -> None:
-        """A temporary file is gone by the time that the folder is looked at."""
+        """Notice each write as it happens, because a temporary file may be gone after the cell."""
         is_write = event == "open" and about[2] & (os.O_WRONLY | os.O_RDWR)
         if (is_write or event == "os.mkdir") and isinstance(about[0], str | os.PathLike):
             path, home = os.path.abspath(about[0]), os.environ.get("TMPDIR", os.getcwd())
-            is_settings = f"{os.sep}." in path.removeprefix(home)  # a library's own
+            is_settings = f"{os.sep}." in path.removeprefix(home)  # a library's settings
             self._wrote_files |= path.startswith(home) and not is_settings
 
     def notice(self, frame: types.FrameType, event: str, argument: Any) -> None:
-        """A function for `sys.setprofile`. Libraries read the clock for their own ends."""
+        """A function for `sys.setprofile`. It ignores a library's own reading of the clock."""
         is_outside = frame.f_globals.get("__name__") in ("socket", "subprocess", "sqlite3")
         if is_outside or (
             event == "c_exception" and argument is io.open and frame.f_globals is self._names
         ):
-            self._personal = True  # the server that would run this for everyone is not confined
-        elif event == "c_call" and argument.__name__ in _PERSONAL:
+            self._unshareable = True  # the server is not confined, so it must not run this cell
+        elif event == "c_call" and argument.__name__ in _UNSHAREABLE:
             module = frame.f_globals.get("__name__", "")
             is_own = not os.path.isabs(name := frame.f_code.co_filename) and "frozen" not in name
-            self._personal |= is_own or name.startswith(os.getcwd()) or module == "random"
+            self._unshareable |= is_own or name.startswith(os.getcwd()) or module == "random"
 
-    def _holdings(self) -> object:
-        """What a fork would lose, or would have in common with the other forks."""
+    def _resources(self) -> object:
+        """The threads, files and shared memory that forked children would lose or would share."""
         process = psutil.Process()
         if sys.platform != "linux":
             return None
@@ -116,10 +116,10 @@ class Observer:
         files = [path for path in files if not path.endswith(_FONTS)]
         return process.num_threads(), others, files, shared, os.getcwd()
 
-    def observe(self, names: Iterable[str], holdings: bool) -> Observed:
+    def observe(self, names: Iterable[str], resources: bool) -> Observed:
         present = {name: self._names[name] for name in names if name in self._names}
-        before, self._held = self._held, self._holdings() if holdings else None
-        personal, self._personal = self._personal or before != self._held, False
+        before, self._held = self._held, self._resources() if resources else None
+        unshareable, self._unshareable = self._unshareable or before != self._held, False
         return Observed(
             bound=frozenset(self._names),
             fingerprints={
@@ -127,7 +127,7 @@ class Observer:
             },
             origins={name: found for name, value in present.items() if (found := origin(value))},
             random=fingerprint(generators.save()),
-            personal=personal,
+            unshareable=unshareable,
             wrote_files=self._wrote_files,
             modules={
                 (module, name): fingerprint(value)

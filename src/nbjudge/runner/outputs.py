@@ -22,18 +22,18 @@ PICTURE_ALLOWANCE = 20  # times the limit on text
 LONGEST_MESSAGE = 4000
 DEEPEST_TRACEBACK = 30
 DENIALS = (errno.EACCES, errno.EPERM, errno.EXDEV, errno.ENOSYS, errno.EFBIG, errno.EMFILE)
-OURS = os.path.dirname(os.path.dirname(__file__))
+OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
 def valid(text: str) -> str:
-    """A lone surrogate cannot be sent or saved."""
+    """Escape lone surrogates, which cannot be sent or saved."""
     return text.encode("utf-8", "backslashreplace").decode()
 
 
 class Outputs:
-    def __init__(self, cap: int, witness: Callable[[str], None]) -> None:
+    def __init__(self, cap: int, on_write: Callable[[str], None]) -> None:
         self.stdout = Capture(1, cap, None)
-        self.stderr = Capture(2, cap, witness)
+        self.stderr = Capture(2, cap, on_write)
         self._cap = cap
         self.begin()
 
@@ -96,7 +96,9 @@ class Outputs:
         cells = {label for label, _ in failure.frames}
         frames = [(f.f_code, line) for f, line in traceback.walk_tb(error.__traceback__)]
         shown = itertools.dropwhile(lambda frame: frame[0].co_filename not in cells, frames)
-        places = [(c.co_filename, line) for c, line in shown if not c.co_filename.startswith(OURS)]
+        places = [
+            (c.co_filename, line) for c, line in shown if not c.co_filename.startswith(OUR_FOLDER)
+        ]
         lines = [
             f"{file}, line {line}\n    {linecache.getline(file, line or 0).strip():.500}"
             for file, line in places[-DEEPEST_TRACEBACK:]
@@ -118,7 +120,7 @@ class Outputs:
 
 
 def _classes(error: BaseException) -> list[type]:
-    """Nearest first, without private ones such as the SyntaxError of an unfinished cell."""
+    """The error's class and its bases, without private ones such as `_IncompleteInputError`."""
     return [kind for kind in type(error).__mro__ if not kind.__name__.startswith("_")]
 
 
@@ -141,7 +143,7 @@ def describe(error: BaseException, labels: Mapping[str, str]) -> Failure:
 
 
 def _is_denial(error: BaseException | None) -> bool:
-    """Whether it, or what led to it, may not have happened on the student's own machine."""
+    """Whether the error, or its cause, might not have happened on the student's own machine."""
     for _ in range(DEEPEST_TRACEBACK):
         if error is None:
             break
@@ -154,7 +156,7 @@ def _is_denial(error: BaseException | None) -> bool:
 
 
 def credit(value: object, shown: str) -> Credit | None:
-    """A cell's final value as partial credit. Only a number, or False, says anything."""
+    """Read a cell's final value as partial credit. Only a number or False counts."""
     if isinstance(value, bool | np.bool_):
         return None if value else Credit(-1, printed=False)
     try:

@@ -36,7 +36,7 @@ def fault(error: Exception) -> Ready:
 
 
 def serve_alone(control: Channel, session: Session) -> None:
-    """Unconfined, where there may be no fork: this very process runs one notebook."""
+    """Run one notebook in this process, unconfined. This works on systems without fork."""
     session.open()
     control.send(Ready(os.getpid()))
     link = control.receive_link()
@@ -45,7 +45,11 @@ def serve_alone(control: Channel, session: Session) -> None:
 
 
 def serve_forks(control: Channel, order: Serve, session: Session) -> None:
-    """A byte with two sockets starts a child on them. A bare byte ends it and its descendants."""
+    """Fork and end children on command.
+
+    A command is one byte. If two sockets come with it, it starts a child that uses them. Otherwise
+    it ends the child and all its descendants.
+    """
     assert order.policy and sys.platform == "linux"
     from nbjudge.sandbox.confinement import Confinement
 
@@ -81,12 +85,13 @@ def serve_forks(control: Channel, order: Serve, session: Session) -> None:
     except ConnectionError:
         pass
     finally:
-        if child:  # the grader may have been killed, so nothing else will end it
+        if child:  # the worker may have been killed, so nothing else will end the child
             _end(child)
 
 
 def _run_leading(order: Serve, session: Session) -> tuple[Ran, ...]:
-    """These are the instructor's own cells, and the reference's run has found them harmless."""
+    """Run the leading cells, unconfined. They are the instructor's, and the reference's run has
+    shown that they are harmless."""
     assert sys.platform == "linux"
     session.seed(0)
     if order.leading:
@@ -95,7 +100,7 @@ def _run_leading(order: Serve, session: Session) -> tuple[Ran, ...]:
     signal.alarm(LONGEST_LEADING)  # nothing else would end this process
     replies = [session.answer(cell) for cell in order.leading]
     signal.alarm(0)
-    # Python seeds `random` afresh in a fork, but these children go on from the leading cells.
+    # Python seeds `random` again after a fork, so each child must restore this state.
     session.random_state = random.getstate()
     return tuple(ran for ran in replies if isinstance(ran, Ran))
 

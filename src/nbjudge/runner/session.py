@@ -53,14 +53,14 @@ class Session:
         while True:
             self.wait(channel)
             request = channel.receive(REQUEST)
-            self.interrupts.pending = False  # one that came too late was for the last request
+            self.interrupts.pending = False  # a late interrupt was meant for the previous request
             reply = self.answer(request)
             if os.getpid() != pid:
                 return  # the cell forked, and this is the copy
             channel.send(reply)
 
     def wait(self, channel: Channel) -> None:
-        """Until the supervisor has something to say."""
+        """Wait for the supervisor's next request. The judge has nothing to do meanwhile."""
 
     def begin(self, request: Request) -> None:
         assert isinstance(request, Begin)
@@ -90,7 +90,8 @@ class Session:
             return self.observe(request)
         assert isinstance(request, Run)
         self.shell.draw_pictures(self.pictures or request.draws)
-        # So both sides make the same data, whatever a scratch cell or a test has drawn meanwhile.
+        # Given cells must make the same random data on both sides, even if a scratch cell or a test
+        # has used the generators in between.
         if request.resumed:
             generators.restore(self._given_random)
         with self._shield.around(request) if self._shield else contextlib.nullcontext():
@@ -104,7 +105,7 @@ class Session:
         assert self.observer
         for name in request.dropped:
             self.names.pop(name, None)
-        return self.observer.observe(request.names, request.holdings)
+        return self.observer.observe(request.names, request.resources)
 
     def note_classes(self, names: tuple[str, ...]) -> None:
         for name in names:
@@ -133,7 +134,7 @@ class StudentSession(Session):
         self.peer.values.classes.modules = order.course_modules
 
     def wait(self, channel: Channel) -> None:
-        """Meanwhile the judge may run a test."""
+        """Answer the judge's requests until the supervisor sends one."""
         links = [channel.link, self.peer.channel.link]
         while not channel.has_frame() and channel.link not in select.select(links, [], [])[0]:
             self.peer.serve()

@@ -69,7 +69,7 @@ class _Publisher(DisplayPublisher):
 
 
 class ZMQInteractiveShell(InteractiveShell):
-    """Libraries and courses tell a notebook from a terminal by this name and by `kernel`."""
+    """Keep this name and `kernel`: libraries and courses use them to detect a notebook."""
 
     kernel = None
     outputs: Outputs
@@ -99,12 +99,12 @@ class ZMQInteractiveShell(InteractiveShell):
         return shell
 
     def prepare(self, cap: int, ignored_stderr: str, cells: dict[str, str]) -> None:
-        self.outputs = Outputs(cap, self._witness)
+        self.outputs = Outputs(cap, self._note_stderr)
         self.authors: dict[str, bool] = {}  # by label: whether the student wrote the cell
         self.values: list[Credit | None] = []
         self.told: list[str] = []
         self._ignored = re.compile(ignored_stderr) if ignored_stderr else None
-        self._complaint = ""
+        self._instructor_stderr = ""
         self._failure: Failure | None = None
         with warnings.catch_warnings(action="ignore"):
             self._compiled = {cell: _compile(*cell) for cell in cells.items()}
@@ -113,7 +113,7 @@ class ZMQInteractiveShell(InteractiveShell):
         if not source.strip():
             return Ran()
         self.authors[label] = student
-        self.source, self.values, self._complaint, self._failure = source, [], "", None
+        self.source, self.values, self._instructor_stderr, self._failure = source, [], "", None
         self.told = []
         self.outputs.begin()
         self.loop.enter()
@@ -132,13 +132,13 @@ class ZMQInteractiveShell(InteractiveShell):
                 self._fail(error)
         self.loop.leave()
         self.outputs.drain()
-        if self._ignored and self._ignored.search(self._complaint):
-            self._complaint = ""
+        if self._ignored and self._ignored.search(self._instructor_stderr):
+            self._instructor_stderr = ""
         value = self.values[0] if self.values else None
-        shown, complaint = tuple(self.outputs.items), valid(self._complaint)
-        lingers = threading.active_count() > threads
+        shown, instructor_stderr = tuple(self.outputs.items), valid(self._instructor_stderr)
+        left_thread = threading.active_count() > threads
         raw_stderr, told = self.outputs.raw_stderr, tuple(self.told)
-        return Ran(shown, self._failure, value, complaint, raw_stderr, lingers, told)
+        return Ran(shown, self._failure, value, instructor_stderr, raw_stderr, left_thread, told)
 
     def draw_pictures(self, wanted: bool) -> None:
         if wanted != self._draws:
@@ -155,7 +155,7 @@ class ZMQInteractiveShell(InteractiveShell):
         )
 
     def _run_plain(self, label: str, source: str, compiled: Compiled) -> None:
-        """What `run_cell` comes to for plain Python, without tokenising the cell five times."""
+        """Do what `run_cell` does for plain Python, but without tokenising the cell five times."""
         remember(label, source)
         assert self.history_manager
         self.history_manager.store_inputs(self.execution_count, source)
@@ -185,18 +185,19 @@ class ZMQInteractiveShell(InteractiveShell):
         """Whether the student wrote the cell or the module that has this name in a frame."""
         return self.authors.get(file) or file in self.student_files
 
-    def _witness(self, text: str) -> None:
-        """Note text on stderr that the instructor's cell wrote with no student's code involved."""
+    def _note_stderr(self, text: str) -> None:
+        """Record text that the instructor's code writes to stderr, unless a student's code is on
+        the stack."""
         frame: FrameType | None = sys._getframe()
         instructor = False
-        while frame and len(self._complaint) < LONGEST_MESSAGE:
+        while frame and len(self._instructor_stderr) < LONGEST_MESSAGE:
             name = frame.f_code.co_filename
             if self.is_students(name):
                 return
             instructor |= name in self.authors
             frame = frame.f_back
         if instructor:
-            self._complaint += text[:LONGEST_MESSAGE]
+            self._instructor_stderr += text[:LONGEST_MESSAGE]
 
     # IPython's own extension points
 
@@ -241,7 +242,7 @@ class ZMQInteractiveShell(InteractiveShell):
 
 
 def remember(label: str, source: str) -> None:
-    """For tracebacks and `inspect.getsource`."""
+    """Store a cell's text, so that tracebacks and `inspect.getsource` can find it."""
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
 
 

@@ -1,8 +1,8 @@
-"""Shields tests from two accidents in a plain run, as the judge does by being another process.
+"""Shields the tests of a plain run from accidents that cannot affect the judge.
 
-A student may call a variable of their own `sum`, or write `np.random.seed = 0`. That name then has
-two values: theirs while their code runs, and the instructor's while a test does. And a test may
-ban a library's function and never put it back, which must cost only that test.
+A student may call a variable `sum`, or write `np.random.seed = 0`. The shield then keeps two values
+for that name: the student's while their code runs, and the instructor's while a test runs. Also, a
+test may ban a library's function and never put it back. The shield puts it back after that test.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ class Shield:
                 module = pkgutil.resolve_name(owner or "__main__")
                 if isinstance(module, ModuleType):
                     self._places[path] = vars(module), name
-        # The values that are not in force. Between two cells those are the instructor's.
+        # For each name, the value that is not in use now. Between cells, that is the instructor's.
         self._aside = {path: self._value(path) for path in self._places}
         self._is_students_turn = True
 
@@ -54,7 +54,8 @@ class Shield:
                 setattr(owner, name, original)
 
     def _notice(self, frame: FrameType, event: str, _: Any) -> None:
-        """A function for `sys.setprofile`. A given function sees what its caller sees."""
+        """A function for `sys.setprofile`. It swaps the values when control passes between this
+        cell and the student's code. A given function sees the same values as its caller."""
         if event == "call":
             file = frame.f_code.co_filename
             if file == self._label if self._is_students_turn else self._shell.is_students(file):

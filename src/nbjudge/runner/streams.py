@@ -10,12 +10,12 @@ from typing import IO, Any
 
 CUT = "\n... Output truncated ...\n"
 MFD_CLOEXEC = 1
-# From the C library, since conda-forge's Python is built without `os.memfd_create`.
+# Use the C library, because conda-forge's Python is built without `os.memfd_create`.
 _memfd_create = sys.platform == "linux" and getattr(ctypes.CDLL(None), "memfd_create", None)
 
 
 def _nameless_file() -> IO[bytes]:
-    """In memory where that can be had: making a file on disk costs as much as a cell."""
+    """Use memory if possible, because making a file on disk takes as long as running a cell."""
     if _memfd_create and (descriptor := _memfd_create(b"stream", MFD_CLOEXEC)) >= 0:
         return io.FileIO(descriptor, "r+")
     return tempfile.TemporaryFile(buffering=0)
@@ -48,23 +48,23 @@ class _Text(io.TextIOWrapper):
 
 
 class _Watched(_Text):
-    witness: Callable[[str], None]
+    on_write: Callable[[str], None]
 
     def write(self, text: str) -> int:
-        self.witness(text)
+        self.on_write(text)
         return super().write(text)
 
 
 class Capture:
-    """Descriptor 1 or 2, led into a file that has no name."""
+    """Redirects stdout or stderr into a file that has no name."""
 
-    def __init__(self, descriptor: int, cap: int, witness: Callable[[str], None] | None) -> None:
+    def __init__(self, descriptor: int, cap: int, on_write: Callable[[str], None] | None) -> None:
         self._raw = _Capped(descriptor, cap)
-        kind = _Watched if witness else _Text
+        kind = _Watched if on_write else _Text
         buffer = io.BufferedWriter(self._raw)
         self.stream = kind(buffer, "utf-8", "backslashreplace", "\n", line_buffering=False)
-        if isinstance(self.stream, _Watched) and witness:
-            self.stream.witness = witness
+        if isinstance(self.stream, _Watched) and on_write:
+            self.stream.on_write = on_write
         self.bypassed = False  # the last text came, in part, from outside Python's stream
 
     def open(self) -> None:

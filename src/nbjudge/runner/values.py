@@ -1,4 +1,4 @@
-"""The student's side of values: what is not data stays here, and the judge gets a handle."""
+"""How the student's process packs and unpacks values. The judge gets data, or else a handle."""
 
 import contextlib
 import copyreg
@@ -17,7 +17,8 @@ from nbjudge.wire.values import Tree, Values
 
 
 def origin(value: Any) -> str:
-    """Where a module, or a library's function or class, is found again. Else empty."""
+    """Where a module or a library's object can be imported from, such as "numpy:" or "math:sqrt".
+    Empty for any other value."""
     if issubclass(type(value), type(sys)):
         return f"{value.__name__}:"
     with contextlib.suppress(Exception):
@@ -31,7 +32,8 @@ def origin(value: Any) -> str:
 
 
 def _error(kind: Any, arguments: tuple[Any, ...], attributes: Any) -> Any:
-    """A class that is not Python's own may take other arguments than those it keeps."""
+    """Rebuild an exception. Only a built-in class is called, because another class's `__init__` may
+    take other arguments than `args`."""
     error = kind(*arguments) if kind.__module__ == "builtins" else kind.__new__(kind, *arguments)
     error.args = error.args or arguments
     vars(error).update(attributes)
@@ -41,13 +43,13 @@ def _error(kind: Any, arguments: tuple[Any, ...], attributes: Any) -> Any:
 class StudentValues(Values):
     def __init__(self, judge: borrowed.Link) -> None:
         super().__init__(first_number=1)
-        self.keeps_subclasses = False  # else one of a data class crosses as that class
+        self.keeps_subclasses = False  # if not, a subclass of list, say, crosses as a plain list
         self.defined: dict[str, type] = {}
         self._judge = judge
         self._pickled: dict[int, bytes] = {}
 
     def agree_on(self, names: Iterable[str]) -> None:
-        """Of the classes that the instructor's cells have defined here, the judge has these."""
+        """`names` are the instructor's classes that the judge has. Only those cross by value."""
         agreed = {name: self.defined[name] for name in names if name in self.defined}
         self.use_classes(agreed)
 
@@ -94,7 +96,8 @@ class StudentValues(Values):
         return next((b for b in kind.__mro__[1:] if self.is_data(b) and b is not defaultdict), None)
 
     def as_data(self, value: Any) -> Any:
-        """An instance of a subclass of a data class, as that class. Any other is returned as is."""
+        """Convert an instance of a subclass to the class that crosses by value: a named tuple to a
+        tuple, say. Return any other value unchanged."""
         base: Any = None if self.is_data(type(value)) else self._data_base(type(value))
         codec = base and self.codec_for(base)
         with contextlib.suppress(Exception):
@@ -144,7 +147,7 @@ class StudentValues(Values):
         raise ValueError(f"an unknown tag, {tag}")
 
     def has_changed_a_pickle(self) -> bool:
-        """Such a change cannot be brought back to the judge."""
+        """Whether the answer changed an object that came as a pickle. That cannot be sent back."""
         held = ((self.objects.get(number), data) for number, data in self._pickled.items())
         is_changed = any(value is not None and pickle.dumps(value) != data for value, data in held)
         self._pickled.clear()

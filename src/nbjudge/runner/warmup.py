@@ -1,4 +1,4 @@
-"""Work that is done once, before the fork, so that no submission pays for it."""
+"""Loads libraries once, before the fork, so that no student's process has to."""
 
 import contextlib
 import importlib
@@ -14,16 +14,17 @@ NOT_FORKABLE = {"grpc", "jax", "keras", "polars", "pyspark", "ray", "tensorflow"
 
 def preload(modules: Sequence[str], font_cache: str) -> None:
     os.environ["MPLCONFIGDIR"] = font_cache  # listing the fonts takes seconds, so it is kept
-    with _unheard():
+    with _silenced_stderr():
         if any(module.startswith("tqdm") for module in modules):
-            # By this tqdm knows a notebook, and keeps its bar off stderr, which would fail a test.
+            # tqdm then detects a notebook, and keeps its bar off stderr, where it would fail a
+            # test.
             modules = ["ipykernel.zmqshell", *modules]
         for module in modules:
             package, _, name = module.rpartition(".")
             # Loading a submodule would replace a function of the same name in its package.
             is_there = name in getattr(sys.modules.get(package), "__dict__", ())
             if not is_there and module.partition(".")[0] not in NOT_FORKABLE:
-                # The cell that needs it will meet the error itself.
+                # If the import fails, the cell that needs the module will report the error.
                 with contextlib.suppress(Exception, SystemExit):
                     importlib.import_module(module)
         _draw()
@@ -31,8 +32,8 @@ def preload(modules: Sequence[str], font_cache: str) -> None:
 
 
 @contextlib.contextmanager
-def _unheard() -> Iterator[None]:
-    """By descriptor, since a library may keep `sys.stderr` for its log."""
+def _silenced_stderr() -> Iterator[None]:
+    """Silence stderr by its descriptor, because a library may keep `sys.stderr` for its log."""
     kept = os.dup(2)
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
@@ -45,7 +46,7 @@ def _unheard() -> Iterator[None]:
 
 
 def _draw() -> None:
-    """The first figure and the first table load their renderers, fonts and formatters."""
+    """Draw one figure and one table, which loads their renderers, fonts and formatters."""
     shell = ZMQInteractiveShell.instance()
     assert shell.display_formatter
     shell.display_formatter.format([0.0])

@@ -37,7 +37,7 @@ def _prctl(option: int, first: int, second: int = 0) -> None:
 
 
 class Confinement:
-    """Made once in the warm server. `host.probe` says first whether it can be."""
+    """Prepared once in the server, and entered by each child. Call `host.probe` first."""
 
     def __init__(self, policy: Policy, limits: Limits) -> None:
         features = probe()
@@ -55,14 +55,14 @@ class Confinement:
         self._limits = {kind: _within(kind, value) for kind, value in wanted.items()}
         # Orphans of a child come to the server, which can then wait until they are all gone.
         _prctl(PR_SET_CHILD_SUBREAPER, 1)
-        # Root could raise its limits and open any file. Without new privileges, running a
-        # program does not give the capabilities back. Children inherit both.
+        # Drop all capabilities, because root could raise its limits and open any file. NO_NEW_PRIVS
+        # stops a program from regaining them. Children inherit both settings.
         _prctl(PR_SET_NO_NEW_PRIVS, 1)
         header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
         _succeed(_libc.capset(header, (ctypes.c_uint32 * 6)()))
 
     def enter(self) -> None:
-        """Confine this process and all that it starts, for good."""
+        """Confine this process and all that it starts. This cannot be undone."""
         os.setpgid(0, 0)
         _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         for kind, value in self._limits.items():

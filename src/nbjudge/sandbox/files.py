@@ -19,12 +19,12 @@ SYSTEM = (
     # Programs and libraries. Not all of /usr: /usr/src and /usr/local/share often hold courses.
     *("/bin", "/sbin", "/lib*", "/usr/bin", "/usr/sbin", "/usr/lib*", "/usr/include"),
     *("/usr/share", "/usr/local/bin", "/usr/local/lib*", "/usr/local/share/fonts"),
-    # What the loader, fonts, time zones, MIME types and user names are looked up in.
+    # Files for loading libraries, and for finding fonts, time zones, MIME types and user names.
     *("/etc/ld.so.*", "/etc/alternatives", "/etc/fonts", "/var/cache/fontconfig"),
     *("/etc/localtime", "/etc/timezone", "/etc/mime.types", "/etc/os-release", "/etc/python3*"),
     *("/etc/debian_version", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/ssl/*.cnf"),
     *("/etc/magic", "/etc/matplotlibrc"),
-    # How numerical libraries size themselves. The rest of /proc describes other processes.
+    # Numerical libraries read the machine's size here. The rest of /proc shows other processes.
     *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system", "/sys/fs/cgroup"),
     *("/dev/zero", "/dev/random", "/dev/urandom"),
 )
@@ -41,7 +41,7 @@ DEVICES = AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK
 
 
 def python_folders() -> set[str]:
-    """The installation, part by part: a whole prefix, or all of sys.path, may hold a course."""
+    """Python's folders, one by one. A whole prefix, or all of sys.path, might hold a course."""
     folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "include")}
     folders.update(site.getsitepackages())
     # The user's own packages, and those that a .pth file or PYTHONPATH brings in.
@@ -52,7 +52,7 @@ def python_folders() -> set[str]:
     return folders
 
 
-def around(folder: Path, secrets: Iterable[Path]) -> Iterator[Path]:
+def without_secrets(folder: Path, secrets: Iterable[Path]) -> Iterator[Path]:
     """`folder` without the secrets inside it. Landlock can only allow, so we list what is left."""
     inside = [secret for secret in secrets if secret.is_relative_to(folder)]
     if not inside:
@@ -60,7 +60,7 @@ def around(folder: Path, secrets: Iterable[Path]) -> Iterator[Path]:
     elif folder not in inside and os.access(folder, os.R_OK):
         for entry in folder.iterdir():
             if not entry.is_symlink():
-                yield from around(entry, inside)
+                yield from without_secrets(entry, inside)
 
 
 class FileRules:
@@ -68,13 +68,13 @@ class FileRules:
 
     def __init__(self, policy: Policy, features: Features) -> None:
         handled = AccessFs(features.file_rights)
-        # With the scopes, no signal reaches the grader or another submission.
+        # With the scopes, a notebook cannot signal nbjudge or another student's process.
         self._ruleset = RulesetAttr(handled_access_fs=handled, scoped=features.scopes)
         patterns = SYSTEM + NETWORK if policy.network else SYSTEM
         wanted = {*python_folders(), *policy.readable, *(p for x in patterns for p in glob.glob(x))}
         secrets = [Path(folder).resolve() for folder in policy.secret]
         real = {Path(path).resolve() for path in wanted if os.path.exists(path)}
-        access = {part: READ for path in real for part in around(path, secrets)}
+        access = {part: READ for path in real for part in without_secrets(path, secrets)}
         access[Path(os.devnull)] = ON_FILES
         access[Path(policy.scratch)] = handled & ~DEVICES
         self._rules = [

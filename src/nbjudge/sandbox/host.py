@@ -1,4 +1,7 @@
-"""What this machine offers for confinement. Only here is a failure the machine's, and not ours."""
+"""Finds out whether this machine can confine.
+
+Only a failure here is blamed on the machine. A later failure to confine is a fault of nbjudge.
+"""
 
 import functools
 import os
@@ -14,14 +17,14 @@ class Features(Struct, frozen=True):
 
     file_rights: int
     scopes: int
-    scoped_signals: bool  # it tells a submission's processes from all others
+    scoped_signals: bool  # it can limit signals to the notebook's own processes
     moves: bool  # it can let a file move to another folder
 
 
 @functools.cache
 def probe() -> Features:
-    """Raises CannotConfine. Each feature is tried, since a kernel with backports may report a
-    version of Landlock whose features it rejects, as RHEL 9.7 does."""
+    """Raises CannotConfine. We try each feature instead of trusting Landlock's version, because
+    some kernels, such as RHEL 9.7's, reject features of the version that they report."""
     if sys.platform != "linux":
         raise CannotConfine("Landlock and seccomp exist only on Linux")
 

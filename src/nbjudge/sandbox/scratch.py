@@ -11,13 +11,14 @@ from pathlib import Path
 from nbjudge.model.assignment import MB, File
 
 BLOCK = 4096  # the least that a file costs, so that empty files cannot exhaust the inodes
-Look = tuple[int, ...]
+Stamp = tuple[int, ...]
 
 
 class Scratch:
     """`root` is writable, and the notebook runs in `folder`.
 
-    `links` are relative to `folder`, which lies deep enough in `root` for all their "..".
+    `links` maps paths, relative to `folder`, to the course's data folders. `folder` lies deep
+    enough that a path such as "../../data" is still inside `root`.
     """
 
     def __init__(self, root: Path, links: Mapping[str, str], trusted: bool = False) -> None:
@@ -27,13 +28,13 @@ class Scratch:
         depth = max((Path(path).parts.count("..") for path in self._links), default=0)
         self.folder = root.joinpath(*["work"] * depth)
         self.prefix = "work/" * depth
-        self._files: dict[str, File] = {}  # as laid out, by their path from `root`
-        self._looks: dict[str, Look] = {}  # of those, their folders and the links
-        self._given = 0
+        self._files: dict[str, File] = {}  # the files that `fill` wrote, by path from `root`
+        self._stamps: dict[str, Stamp] = {}  # of those files and their folders
+        self._given_bytes = 0
         self.folder.mkdir(parents=True)
 
     def fill(self, files: Sequence[File]) -> None:
-        """Start again with these files alone. One that is there and unchanged is not rewritten."""
+        """Make the folder hold only these files. A file that is unchanged is not written again."""
         wanted = {self.prefix + file.path: file for file in files}
         folders = {path[:at] for path in (*wanted, self.prefix) for at in _slashes(path)}
         kept = set()
@@ -52,19 +53,19 @@ class Scratch:
             if wanted[path].executable:
                 (self.root / path).chmod(0o755)
         for path in (folders | wanted.keys()) - kept:
-            self._looks[path] = _look(os.lstat(self.root / path))
+            self._stamps[path] = _stamp(os.lstat(self.root / path))
         self._files = wanted
-        self._given = sum(len(file.content) + BLOCK for file in files) + self._link()
+        self._given_bytes = sum(len(file.content) + BLOCK for file in files) + self._link()
 
     def _link(self) -> int:
-        """Returns the bytes that this has added."""
+        """Make the links. Return the bytes that they take, which is 0 unless they are copies."""
         added = 0
         for name, real in self._links.items():
             link = Path(os.path.normpath(self.folder / name))
             link.parent.mkdir(parents=True, exist_ok=True)
             if sys.platform != "win32":
                 link.symlink_to(real)
-            else:  # where a link needs a privilege
+            else:  # on Windows, making a link needs a privilege
                 (shutil.copytree if os.path.isdir(real) else shutil.copy)(real, link)
                 added += sum(max(BLOCK, p.stat().st_size) for p in (link, *link.rglob("*")))
         return added
@@ -83,8 +84,8 @@ class Scratch:
                 continue
 
     def _is_unchanged(self, path: str, about: os.stat_result) -> bool:
-        """By content too, since a write through a mapping need not change a file's times."""
-        if _look(about) != self._looks.get(path):
+        """Compare the content too, because a write through mmap may not change a file's times."""
+        if _stamp(about) != self._stamps.get(path):
             return False
         if stat.S_ISDIR(about.st_mode) or (self._trusted and about.st_size > MB):
             return True
@@ -103,12 +104,12 @@ class Scratch:
                     name = path.removeprefix(self.prefix)
                     found.append(File(name, (self.root / path).read_bytes()))
         except OSError:
-            pass  # it has made something unreadable, so the rest is lost to its later notebooks
+            pass  # something is unreadable, so later notebooks do not get the other files
         return found
 
     def exceeds(self, allowance: int) -> bool:
-        """Whether the notebook has added more bytes than this, or put some where we cannot see."""
-        left = allowance + self._given
+        """Whether the notebook has added more bytes than this, or has made an unreadable folder."""
+        left = allowance + self._given_bytes
         try:
             return any((left := left - max(BLOCK, about.st_size)) < 0 for _, about in self._walk())
         except OSError:
@@ -119,14 +120,14 @@ def _slashes(path: str) -> list[int]:
     return [at for at, letter in enumerate(path) if letter == "/"]
 
 
-def _look(about: os.stat_result) -> Look:
+def _stamp(about: os.stat_result) -> Stamp:
     if stat.S_ISDIR(about.st_mode):
         return about.st_ino, about.st_mode
     return about.st_ino, about.st_mode, about.st_size, about.st_mtime_ns, about.st_ctime_ns
 
 
 def remove(name: Path | str) -> None:
-    """A file or a folder, following no link."""
+    """Remove a file or a folder, without following links."""
     path = Path(name)
     try:
         if path.is_dir() and not path.is_symlink():

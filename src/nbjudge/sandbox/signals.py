@@ -1,7 +1,8 @@
-"""Signals between a submission's own processes, on kernels where Landlock cannot scope them.
+"""Signals between a notebook's own processes, on kernels where Landlock cannot limit signals.
 
-There seccomp refuses every signal, yet `multiprocessing` and `subprocess` end their children by
-one. So `os.kill` asks the server, which delivers only within the submission's process group.
+On those kernels seccomp refuses every signal, but `multiprocessing` and `subprocess` need signals
+to end their children. So `os.kill` asks the server, which sends the signal only if the target is in
+the notebook's process group.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ class SignalRelay:
         self._server, self._child = socket.socketpair(type=socket.SOCK_SEQPACKET)
 
     def use(self) -> None:
-        """In the child."""
+        """In the child: make `os.kill` ask the server."""
         self._server.close()
 
         def kill(pid: int, signal: int, /) -> None:
@@ -32,7 +33,8 @@ class SignalRelay:
         os.kill = kill
 
     def serve(self, leader: int, control: socket.socket) -> None:
-        """In the server, until it has another order or the submission has closed its end."""
+        """In the server: send the child's signals until `control` has a command or the child
+        ends."""
         self._child.close()
         with self._server:
             while control not in select.select([control, self._server], [], [])[0]:

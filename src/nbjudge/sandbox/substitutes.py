@@ -19,21 +19,21 @@ from typing import Any
 from nbjudge.sandbox.host import Features
 
 ENVIRONMENT = {
-    # Git stops at a file in /etc that it cannot read, and its settings there may hold a token.
+    # Git fails if it cannot read its settings in /etc. They stay closed, as they may hold a token.
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
-    # joblib spawns its workers, and those cannot share our locks. It then runs jobs in order.
+    # joblib's workers are spawned, so they cannot share our locks. This runs its jobs one by one.
     "JOBLIB_MULTIPROCESSING": "0",
 }
 
 
 def install(features: Features) -> None:
-    """In the server, before it loads the notebooks' libraries."""
+    """Call this in the launcher, before it loads the notebooks' libraries."""
     os.environ.update(ENVIRONMENT)
     _keep_locks_in_memory()
     _keep_shared_memory_in_scratch()
     os.register_at_fork(after_in_child=_send_batches_by_value)
-    # A grader keeps to one core. The warning would go to stderr, which fails a test.
+    # A worker uses one core, so PyTorch warns. Text on stderr would fail a test.
     warnings.filterwarnings("ignore", "This DataLoader will create")
     vars(os).update(truncate=_truncate, utime=_utime)
     if not features.moves:
@@ -41,7 +41,8 @@ def install(features: Features) -> None:
 
 
 def _keep_locks_in_memory() -> None:
-    """Those of `multiprocessing` are named semaphores. Unnamed ones serve forked processes."""
+    """`multiprocessing` uses named semaphores, which live in /dev/shm. Unnamed ones work too, as
+    long as the processes are forked."""
     import _multiprocessing
     import multiprocessing.synchronize
 
@@ -66,7 +67,7 @@ def _keep_locks_in_memory() -> None:
 
 
 def _keep_shared_memory_in_scratch() -> None:
-    """A mapped file is shared just as well there, and counts towards the limit on files."""
+    """Use files in the scratch folder as shared memory. They count towards the limit on disk."""
     import _posixshmem
     import multiprocessing.heap
 
@@ -100,7 +101,7 @@ def _send_batches_by_value() -> None:
 
 
 def _truncate(path: Any, length: int) -> None:
-    """Through an open file, which every Landlock guards."""
+    """Truncate through an open file, which every version of Landlock checks."""
     if isinstance(path, int):
         return os.ftruncate(path, length)
     with open(path, "r+b") as file:
@@ -114,7 +115,7 @@ def _utime(path: Any, times: Any = None, *, ns: Any = None, **options: Any) -> N
 
 
 def _moving(rename: Callable[..., None]) -> Callable[..., None]:
-    """The first Landlock (Ubuntu 22.04) treats any two folders as different disks."""
+    """Landlock's first version (Ubuntu 22.04) refuses a move between folders, so use `mv`."""
 
     @functools.wraps(rename)
     def move(src: Any, dst: Any, **folders: int | None) -> None:

@@ -1,4 +1,4 @@
-"""seccomp: the system calls that reach past Landlock."""
+"""seccomp: blocks the system calls that Landlock does not check."""
 
 import contextlib
 import errno
@@ -24,14 +24,14 @@ REFUSED = (
     "io_uring_setup io_uring_enter io_uring_register",
     # The user's keyrings hold credentials.
     "add_key request_key keyctl",
-    # These outlive the submission, and other programs of the same user can be reached in them.
+    # These objects outlive the notebook, and other programs of the same user may share them.
     "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl",
     "mq_open mq_unlink",
     # Memory that no process is charged for.
     "memfd_create memfd_secret",
     # A watch reports the names of files in folders that cannot be read.
     "inotify_add_watch fanotify_init",
-    # Namespaces hand out new capabilities. The rest is kernel surface that no lesson needs.
+    # Namespaces give new capabilities. The other calls expose kernel code that no lesson needs.
     "unshare setns mount umount2 pivot_root chroot open_by_handle_at",
     "bpf perf_event_open userfaultfd syslog",
     # Landlock covers this only from ABI 3. Truncating an open file still works.
@@ -39,16 +39,16 @@ REFUSED = (
 )
 IGNORED = (
     # Landlock does not guard a file's mode, owner, times or attributes, and seccomp cannot see
-    # paths. They succeed and do nothing, so that shutil.copy, tar and unzip work in scratch.
+    # paths. So these calls succeed and do nothing, which lets shutil.copy, tar and unzip work.
     "chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat",
     "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
-    # Every descendant stays in one process group, which one signal ends.
+    # All descendants must stay in one process group, so that one signal ends them all.
     "setsid setpgid",
 )
 ABSENT = (
     # Their flags lie in memory, which seccomp cannot read. The C library then uses the old calls.
     "clone3 openat2",
-    # It would take any amount of disk between two checks.
+    # One call could fill the disk between two of the supervisor's checks.
     "fallocate",
 )
 # Calls from fchmodat2 on, numbered alike on all architectures. Several change metadata, and
@@ -94,7 +94,7 @@ def _rules(network: bool, scoped_signals: bool) -> Iterator[Rule]:
         yield errno.EACCES, "socketpair", [Arg(1, MASKED_EQ, 0xF, kind)]
 
     if not scoped_signals:
-        # Landlock then cannot tell the submission's processes from the grader's.
+        # Without scopes, Landlock cannot stop a signal to a process outside the notebook.
         yield from ((errno.EPERM, name, []) for name in SIGNALS.split())
         for command in (fcntl.F_SETOWN, F_SETOWN_EX):
             yield errno.EPERM, "fcntl", [Arg(1, MASKED_EQ, INT, command)]

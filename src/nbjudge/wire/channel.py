@@ -16,7 +16,7 @@ _encode = Encoder().encode
 class Channel:
     def __init__(self, link: socket.socket, largest: int = 256**HEADER) -> None:
         self.link = link
-        self.traffic = 0  # bytes, both ways
+        self.traffic = 0  # bytes sent and received
         self._largest = largest
         self._incoming = bytearray()
         self._outgoing = memoryview(b"")
@@ -49,15 +49,16 @@ class Channel:
         return link
 
     def post(self, message: object) -> None:
-        """Leave a message for `advance` to send."""
+        """Queue a message, which `advance` will send."""
         body = _encode(message)
         self.traffic += len(body)
         self._outgoing = memoryview(len(body).to_bytes(HEADER) + body)
 
     def advance(self, decoder: "Decoder[T]") -> T | None:
-        """Write and read once, within the socket's timeout. Return a whole reply.
+        """Write once and read once, within the socket's timeout. Return None until a whole message
+        has arrived.
 
-        The caller keeps control even if the other side stalls in the middle of a frame.
+        So the caller keeps control even if the other process stalls in the middle of a frame.
         """
         try:
             if self._outgoing:

@@ -5,7 +5,7 @@ import sys
 
 import msgspec
 import numpy as np
-import numpy.random  # NumPy would load it lazily, in every child
+import numpy.random  # NumPy would otherwise load it on first use, again in every child
 
 from nbjudge.wire.codecs.arrays import legacy_state
 

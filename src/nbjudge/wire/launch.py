@@ -10,11 +10,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-# Keeps a library that was asked for one thread per core from starving the other submissions.
+# Numerical libraries start one thread for each core, which would slow the other workers.
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"], "1"
 )
-# What Python and its libraries need in order to start. Tokens and passwords stay behind.
+# Python and its libraries need these to start. Other variables may hold tokens or passwords.
 INHERITED = (
     "APPDATA",
     "COMSPEC",
@@ -38,15 +38,16 @@ def clean_environment() -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
         "LANG": "C.UTF-8",
-        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # halves the page faults of work on big tables
+        # Halves the page faults of code that uses large tables.
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
 
 
 class Process:
-    """`python -m module`, which calls `connect` for its end of `link`.
+    """Starts `python -m module`. The module calls `connect` to get its end of `link`.
 
-    It leads a session of its own, so that a signal to the grader's process group leaves it alive
-    to clean up. Its standard input stays open for as long as we live.
+    The process leads a session of its own, so that Ctrl-C does not kill it before it has cleaned
+    up. Its standard input stays open until we dismiss it or die: see `when_orphaned`.
     """
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
@@ -63,7 +64,8 @@ class Process:
             )
             assert self.popen.stdin and self.popen.stdout
             if sys.platform == "win32":
-                # A virtual environment's python.exe is a launcher, so the process names itself.
+                # In a virtual environment, python.exe starts a second process. So `popen.pid` may
+                # be wrong, and the process tells us its own id.
                 pid = int(self.popen.stdout.readline())
                 self.popen.stdin.write(theirs.share(pid).hex().encode() + b"\n")
                 self.popen.stdout.readline()
@@ -72,7 +74,7 @@ class Process:
             self.popen.stdout.close()
 
     def dismiss(self) -> None:
-        """Tell the process to leave, without waiting for it."""
+        """Tell the process to exit, and do not wait for it."""
         assert self.popen.stdin
         with contextlib.suppress(OSError):
             self.link.shutdown(socket.SHUT_RDWR)  # wakes a thread that is reading it
@@ -85,6 +87,7 @@ class Process:
 
 
 def connect() -> socket.socket:
+    """In a process that `Process` has started: return the socket to its parent."""
     if sys.platform == "win32":
         print(os.getpid(), flush=True)
         link = socket.fromshare(bytes.fromhex(sys.stdin.readline()))

@@ -1,4 +1,7 @@
-"""What the supervisor says to the processes that run notebooks, and what they reply."""
+"""What the supervisor says to the processes that run notebooks, and what they reply.
+
+A cell's "label" is its file name in tracebacks, such as `<ps1: cell 3>`.
+"""
 
 from typing import Literal
 
@@ -27,109 +30,120 @@ class Output(Struct, frozen=True, array_like=True):
 
 
 class Failure(Struct, frozen=True, array_like=True):
-    kind: str  # the nearest built-in class
+    """The exception that ended a cell or a call."""
+
+    kind: str  # the name of its class, or of the nearest base class that is built in
     message: str
-    frames: tuple[tuple[str, int], ...] = ()  # label and line in cells, outermost first
+    frames: tuple[tuple[str, int], ...] = ()  # (label, line number) pairs, outermost first
     denied: bool = False  # the system refused something, or a library is missing
-    student: bool = False  # it came to the judge from the student's process,
-    student_frames: tuple[tuple[str, int], ...] = ()  # through these frames there
+    student: bool = False  # it was raised in the student's process, and passed on to the judge
+    student_frames: tuple[tuple[str, int], ...] = ()  # if so, its frames in that process
 
 
 class Credit(Struct, frozen=True, array_like=True):
     """A cell's final value, if it is a number. False counts as -1."""
 
     points: float
-    printed: bool  # it shows as a bare number, which is all that nbgrader takes for one
+    printed: bool  # it prints as a bare number; nbgrader accepts nothing else as credit
 
 
 class Crossing(Struct, frozen=True, array_like=True):
-    """How a test in the judge got on with the student's process."""
+    """What happened between the judge and the student's process during one test."""
 
     refusal: str = ""  # why something did not cross; the test then earns nothing
-    broken: bool = False  # the two sides are out of step, and have to be started again
-    ended: bool = False  # because the student's process has gone
-    relayed: bool = False  # the student's code wrote to stderr
-    revealed: bool = False  # the hidden part has sent that process something
+    broken: bool = False  # the two sides are out of step, so both must be started again
+    ended: bool = False  # it is broken because the student's process has ended
+    student_wrote_stderr: bool = False
+    sent_hidden_data: bool = False  # the test's hidden part sent something to the student's process
 
 
 class Ran(Message, frozen=True):
+    """The reply to Run and to RunTest."""
+
     outputs: tuple[Output, ...] = ()
     failure: Failure | None = None
     credit: Credit | None = None
-    complaint: str = ""  # what the instructor's code wrote to stderr
-    raw_stderr: bool = False  # something wrote to descriptor 2, past Python
-    lingers: bool = False  # it has left a thread running
+    instructor_stderr: str = ""
+    raw_stderr: bool = False  # a subprocess or a C library wrote to stderr, bypassing sys.stderr
+    left_thread: bool = False  # the cell has left a thread running
     told: tuple[str, ...] = ()  # what a test displayed for the student to read
     crossing: Crossing = Crossing()
 
 
 class Run(Message, frozen=True):
+    """Run one cell."""
+
     label: str
     source: str
     student: bool = False  # whether the student wrote it
     classes: tuple[str, ...] = ()  # names under which the instructor's cell may define a class
     skipped: tuple[int, ...] = ()  # for the judge: the statements to leave out
-    resumed: bool = False  # the global generators go on from the last such cell
+    resumed: bool = False  # restore the global generators to where the last resumed cell left them
     draws: bool = False  # its figures are drawn, even if those of the other cells are not
-    profiled: bool = False  # in the reference's run: look at what each call does
-    # For a shielded run:
-    gives: tuple[str, ...] = ()  # the names that this given cell sets, for tests and answers alike
+    profiled: bool = False  # in the reference's run: watch each call that the cell makes
+    # For a shielded run (see runner/shield.py):
+    # Shielded names that this given cell sets for both tests and answers.
+    gives: tuple[str, ...] = ()
     restores: tuple[tuple[str, str], ...] = ()  # see Survey.patches
 
 
-class Examine(Message, frozen=True):
+class RunTest(Message, frozen=True):
     """Run a test in the judge."""
 
     label: str
     source: str
     access: Access
-    is_visible: bool  # as far as its call of BOUNDARY, or to its end
-    shown: tuple[str, ...] = ()  # names of the visible part that the student's code reads
+    is_visible: bool  # the test begins with a visible part, which lasts until it calls BOUNDARY
+    shown: tuple[str, ...] = ()  # names that the visible part sets and the student's code reads
     classes: tuple[str, ...] = ()  # names under which the visible part may define a class
     cells: dict[str, str] = {}  # the student's code by label, if the test reads source
-    pickles: bool = False  # the test may load one
-    identifiers: frozenset[str] = frozenset()  # those of its code, in the reference's run
+    pickles: bool = False  # the test may load a pickle
+    identifiers: frozenset[str] = frozenset()  # all names in the test; sent only for the reference
 
 
 class Begin(Message, frozen=True):
-    """The first thing that a notebook's process hears. It needs no reply."""
+    """The first message to a notebook's process. It has no reply."""
 
     pictures: bool  # whether the figures of all cells are drawn
-    seed: int | None  # None: go on from the leading cells
+    seed: int | None  # None: keep the generators as the leading cells left them
     student_files: tuple[str, ...] = ()
     watched: bool = False  # this is the reference, and the process reports on what it does
     shielded: tuple[str, ...] | None = None  # in a shielded run: the names that are shielded
     # For a run with a judge:
-    files: dict[str, bool] | None = None  # if files cross: the instructor's, and which may change
-    folders: tuple[str, str] | None = None  # this side's and the other's
-    modules: tuple[str, ...] = ()  # those that students write
+    # If files cross: the instructor's files by path, with True for each that may change.
+    files: dict[str, bool] | None = None
+    folders: tuple[str, str] | None = None  # this side's scratch folder, then the other side's
+    modules: tuple[str, ...] = ()  # the modules that students write
 
 
 # Learning from the reference's run
 
 
 class Observe(Message, frozen=True):
+    """Ask a process for its state. The reply is Observed."""
+
     names: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()  # for the judge: names that have become the student's
-    holdings: bool = False  # look at threads and open files too, which is slow
+    resources: bool = False  # also look at threads and open files, which is slow
 
 
 class Observed(Message, frozen=True):
     """The state of a process, and what it has done since it was last asked."""
 
-    bound: frozenset[str]  # all the names that it has
-    fingerprints: dict[str, str]  # of those asked for; equal only for equal values
-    origins: dict[str, str]  # "module:name", for those that hold a module or a library's object
+    bound: frozenset[str]  # all the names in its namespace
+    fingerprints: dict[str, str]  # for Observe.names; equal only for equal values
+    origins: dict[str, str]  # "module:name", for each name that holds something imported
     random: str  # a fingerprint of the global generators
-    personal: bool  # it did what a copy of the process could not share: a thread, a file, a clock
+    # It did something that cannot be done once for all students, such as reading the clock.
+    unshareable: bool
     modules: dict[tuple[str, str], str] = {}  # fingerprints of the course's modules' variables
     wrote_files: bool = False
     # From the judge, about the last test:
     needs: frozenset[str] = frozenset()  # see Access
     effort: float = 0  # see Access
     patches: tuple[tuple[str, str], ...] = ()  # see Survey
-    needs_process: str = ""  # why it cannot do its job from the judge
-    failed: tuple[int, ...] = ()  # statements of the last given cell
+    why_unprotected: str = ""  # why the test must be unprotected, if it must
+    failed: tuple[int, ...] = ()  # the statements of the last given cell that failed in the judge
 
 
 # Starting processes
@@ -145,23 +159,24 @@ class Policy(Struct, frozen=True):
 
 
 class Warm(Message, frozen=True):
-    """For the launcher, from which both sides are forked. So it holds nothing secret."""
+    """Sets up the launcher. Both sides are forked from it, so this holds nothing secret."""
 
     imports: tuple[str, ...]
     environment: dict[str, str]
     confined: bool
     font_cache: str
-    temporary: str  # the folder that it removes at the end
+    temporary: str  # the folder that the launcher removes when it exits
 
 
 class Serve(Message, frozen=True):
-    """For one side's server. It holds nothing that the server's children may not see."""
+    """Sets up one side's server. Its children can read all of this."""
 
     judge: bool
     folder: str
     environment: dict[str, str]
     cells: dict[str, str]  # compiled ahead, by label
-    leading: tuple[Run, ...]  # run once, for all children
+    # The first given cells, which the server runs once for all its children.
+    leading: tuple[Run, ...]
     pictures: bool
     course_modules: tuple[str, ...]  # the instructor's, which both sides have
     packages: tuple[str, ...]  # the libraries that the assignment imports
@@ -177,7 +192,7 @@ class Ready(Message, frozen=True):
     fault: str = ""  # what went wrong on our side
 
 
-Request = Begin | Run | Examine | Observe
+Request = Begin | Run | RunTest | Observe
 Reply = Ran | Observed
 WARM, SERVE, READY = Decoder(Warm), Decoder(Serve), Decoder(Ready)
 REQUEST: "Decoder[Request]" = Decoder(Request)

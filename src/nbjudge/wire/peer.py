@@ -1,6 +1,7 @@
 """The link between the judge and a student's process. They speak strictly in turn.
 
-A request may be answered by a request, as when an answer calls a function that the test gave it.
+Requests can nest. For example, the judge asks for `apply(f)`, and the student's process asks for
+`f(3)` before it replies. `judge/link.py` and `runner/link.py` are the two ends.
 """
 
 import socket
@@ -19,8 +20,9 @@ from nbjudge.wire.values import Payload, Values
 
 RETURN, RAISE, REFUSE = "return", "raise", "refuse"
 UNSET: Any = object()
-Changes = tuple[tuple[Any, ...], ...]  # (name, value) for each that is set, (name,) if deleted
-# Operators that get a second value, which may be the one that the test expects.
+# Changes to a namespace: (name, value) if the name was set, and (name,) if it was deleted.
+Changes = tuple[tuple[Any, ...], ...]
+# Binary operators need care, because their second operand may be the test's expected value.
 ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or"
 COMPARISONS = "eq ne lt le gt ge contains"
 BINARY = {f"__{side}{name}__" for name in ARITHMETIC.split() for side in ("", "r", "i")}
@@ -28,7 +30,8 @@ BINARY |= {f"__{name}__" for name in COMPARISONS.split()}
 OTHERS = """call repr str bytes format hash bool len iter next reversed dir array fspath getitem
     setitem delitem enter exit neg pos abs invert int float complex index round trunc floor ceil"""
 OPERATORS = BINARY | {f"__{name}__" for name in OTHERS.split()}
-DESCRIPTIONS = ("__doc__", "__module__", "__qualname__")  # of a function that the test passes
+# An answer may read these of any function that the test passes.
+DESCRIPTIONS = ("__doc__", "__module__", "__qualname__")
 
 
 class Packet(Struct, array_like=True):
@@ -40,7 +43,7 @@ class Packet(Struct, array_like=True):
     files: dict[str, bytes | bool] = {}  # see SharedFiles
     stdin: str = ""
     # From the student's side:
-    unread: int = 0  # characters of that input
+    unread: int = 0  # how many characters of `stdin` the answer did not read
     stdout: str = ""
     stderr: str = ""
     outputs: tuple[Output, ...] = ()
@@ -51,7 +54,7 @@ PACKET = Decoder(Packet)
 
 
 class Interrupts:
-    """An interrupt waits while the two sides talk, since it would leave them out of step."""
+    """Delays KeyboardInterrupt while the two sides talk, because it would put them out of step."""
 
     def __init__(self) -> None:
         self.allowed = self.pending = False
@@ -62,7 +65,7 @@ class Interrupts:
         self.allow(self.allowed)
 
     def allow(self, allowed: bool) -> bool:
-        """Returns what was allowed before. Only the main thread is ever interrupted."""
+        """Return the previous setting. Only the main thread is ever interrupted."""
         if threading.get_ident() != self._thread:
             return False
         before, self.allowed = self.allowed, allowed
@@ -73,10 +76,12 @@ class Interrupts:
 
 
 class Peer:
+    """What both ends of the link have in common."""
+
     def __init__(self, values: Values, interrupts: Interrupts, speaks_first: bool) -> None:
         self.values = values
         self.turns = Turns(is_free=speaks_first)
-        self.other_requests = 0  # of either side, besides those for an iterator's items
+        self.other_requests = 0  # counts both sides' requests, except those for an iterator's items
         self.interrupts = interrupts
         self.files: SharedFiles | None = None
 
@@ -84,7 +89,7 @@ class Peer:
         self.channel = Channel(link, LARGEST_REPLY)
 
     def send(self, action: str, box: list[Any], failure: Failure | None = None) -> None:
-        """`box` holds the value, which is taken out of it."""
+        """`box` is a list that holds only the value. See `Values.payload` for the reason."""
         raise NotImplementedError
 
     def receive(self) -> tuple[Packet, list[Any]]:
@@ -97,7 +102,10 @@ class Peer:
         return None
 
     def converse(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
-        """Send a request, and answer the other side's until its reply comes. It needs the turn."""
+        """Send a request, and answer the other side's requests until the reply comes.
+
+        The calling thread must have taken the turn.
+        """
         self.other_requests += action != "next"
         self.send(action, [arguments])
         while True:
@@ -124,8 +132,8 @@ class Peer:
             self.send(RETURN, box)
 
 
-class Watched:
-    """Some names of a namespace, as the other side last heard of them."""
+class WatchedNames:
+    """Finds which of some names have been set or deleted since the other side was last told."""
 
     def __init__(self, names: dict[str, Any], watched: Iterable[str] = ()) -> None:
         self._names = names

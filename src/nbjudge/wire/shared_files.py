@@ -1,4 +1,4 @@
-"""Each side has a folder of its own. Where tests and answers use files, changes are copied over."""
+"""Copies changed files between the two sides' folders, for tests and answers that use files."""
 
 import contextlib
 import os
@@ -8,12 +8,13 @@ from pathlib import Path, PureWindowsPath
 
 from nbjudge.model.assignment import MB
 
-LARGEST = 100 * MB  # in one packet
-CODE = (".py", ".pyc", ".pyw", ".pyd", ".so", ".pth")  # the judge could import these
+LARGEST = 100 * MB  # bytes of files in one packet
+# These never cross, because the judge could import them.
+CODE = (".py", ".pyc", ".pyw", ".pyd", ".so", ".pth")
 
 
 class SharedFiles:
-    """A change is a file's content, True for a new folder, or False for whatever has gone."""
+    """A change is a file's new content, True for a new folder, or False for a removed path."""
 
     def __init__(self, root: str, given: Mapping[str, bool]) -> None:
         """`given` holds the instructor's files, and whether each may change."""
@@ -43,11 +44,11 @@ class SharedFiles:
                         found[path] = ()
                     elif self._crosses(path) and entry.is_file(follow_symlinks=False):
                         about = entry.stat()
-                        found[path] = about.st_size, about.st_mtime_ns, self._small(entry)
+                        found[path] = about.st_size, about.st_mtime_ns, self._hash_if_small(entry)
         return {path: seen for path, seen in found.items() if self._crosses(path)}
 
-    def _small(self, entry: os.DirEntry[str]) -> int:
-        """Two writes may fall within one tick of the file system's clock."""
+    def _hash_if_small(self, entry: os.DirEntry[str]) -> int:
+        """Hash a small file, because two quick writes may leave it the same size and time."""
         return hash(Path(entry).read_bytes()) if entry.stat().st_size < MB else 0
 
     def changes(self) -> dict[str, bytes | bool]:

@@ -4,9 +4,9 @@ import threading
 
 
 class Turns:
-    """A thread may ask the other side whenever this side is at work, and no other thread is asking.
+    """A thread may send a request only while this side has control and no other thread asks.
 
-    Requests nest, so a reply also waits until all later requests have been answered.
+    Requests nest, so a thread may reply only after all later requests have been answered.
     """
 
     def __init__(self, is_free: bool) -> None:
@@ -17,7 +17,7 @@ class Turns:
         self._waiting: dict[int, int | None] = {}  # the level that each thread needs, oldest first
 
     def take(self, level: int | None = None) -> None:
-        """`level` is that of the request, for a thread that is about to reply."""
+        """Wait for the turn. A thread that is about to reply gives the `level` of its request."""
         with self._lock:
             if self._waiting or not self._is_free or level not in (None, self.level):
                 self._wait(level)

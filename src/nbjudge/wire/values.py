@@ -1,9 +1,12 @@
-"""Values as trees of plain data, and the objects that both sides of a link know by number.
+"""Packs values into trees of plain data, and unpacks them on the other side.
 
-A tree is an atom that msgpack holds, or a list that starts with its tag. Whatever can change
-(a list, an array, a table) gets a number when it first crosses. For as long as both sides hold
-it, each payload carries what has changed in it, so the two copies behave as one object.
-A view of an array needs no such care if its base has crossed too.
+A tree is an atom that msgpack can hold, or a list that starts with a tag. For example, `(1, "a")`
+becomes `["tuple", [1, "a"]]`.
+
+A mutable value, such as a list, an array or a table, gets a number when it first crosses, and is
+written `["#", number]`. Each side then has a copy, called a mirror. While both sides hold it, each
+payload carries its changes, so the two copies behave as one object. A view of an array is not
+checked for changes if its base has crossed too.
 """
 
 import contextlib
@@ -26,12 +29,12 @@ from nbjudge.wire.codecs import arrays, sparse, standard, symbolic, tables, view
 from nbjudge.wire.codecs.base import Codec, Container, Unsupported
 from nbjudge.wire.codecs.instances import CourseClasses
 
-DEEPEST = 200  # of tuples and expressions; lists and instances may nest without end
-LONG = 1000  # items of a list
+DEEPEST = 200  # nesting of tuples and expressions; lists and instances have no such limit
+LONG_LIST = 1000  # a list with more items is checked for changes in a quicker way
 MOST_ITEMS = 10_000_000
 LARGEST_ARRAY = 120 * MB
-MOST_LOOSE_VIEWS = 16  # that are kept up to date only because their memory is in use
-# What it takes on an ordinary machine to look at one value, one item of it, or one byte.
+MOST_LOOSE_VIEWS = 16  # unused views that stay mirrored because their memory is still in use
+# The time that an ordinary machine takes to check one value, one item or one byte for changes.
 VALUE_SECONDS, ITEM_SECONDS, BYTE_SECONDS = 5e-6, 20e-9, 0.1e-9
 _MODULES = (standard, arrays, sparse, tables, zones, symbolic)
 CODECS: tuple[Codec | Container, ...] = tuple(c for module in _MODULES for c in module.CODECS)
@@ -40,13 +43,13 @@ _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _CONSTANTS = {id(value): ["constant", n] for n, value in enumerate(standard.CONSTANTS)}
 _USUAL = (list, dict, set, object, FunctionType, np.ndarray, np.float64, np.int64, np.bool_)
 _encode = msgspec.msgpack.Encoder().encode
-_UNUSED = 2  # references to an object that only the table holds: that, and getrefcount's own
+_UNUSED = 2  # the reference count of an object that only `Values.objects` holds
 
 
 class Payload(Struct, array_like=True):
     value: Tree = None
     objects: list[tuple[int, Tree]] = []  # new, or changed since they last crossed
-    forgotten: list[int] = []  # the sender no longer holds these
+    forgotten: list[int] = []  # the numbers of objects that the sender no longer holds
 
 
 @cache
@@ -54,30 +57,34 @@ def _library_codec(kind: type) -> Codec | Container | None:
     return next((codec for codec in CODECS if codec.accepts(kind)), None)
 
 
-def _holds(container: Any, codec: Container, seen: list[Any]) -> bool:
-    """Whether its items are the very ones that were seen."""
-    if type(container) is list and len(seen) > LONG:
-        # Equality is ten times as quick, and a sample tells 1.0 from 1.
-        step = len(seen) // LONG
-        with contextlib.suppress(Exception):  # as from two arrays, which are then not the same
+def _is_unchanged(container: Any, codec: Container, seen: list[Any]) -> bool:
+    """Whether the container still holds exactly the objects in `seen`."""
+    if type(container) is list and len(seen) > LONG_LIST:
+        # `==` is ten times as fast as `is` on each item, but it misses a change from 1 to 1.0. So
+        # we also check a sample with `is`.
+        step = len(seen) // LONG_LIST
+        with contextlib.suppress(Exception):  # `==` raises an error on two different arrays
             return container == seen and all(map(operator.is_, container[::step], seen[::step]))
     items = codec.items(container)
     return len(items) == len(seen) and all(map(operator.is_, items, seen))
 
 
 class Values:
-    """One side's numbered objects. A subclass says what becomes of all that is not data."""
+    """One side's numbered objects. A subclass decides how values without a codec cross."""
 
     def __init__(self, first_number: int) -> None:
         self.classes = CourseClasses()
         self.objects: dict[int, Any] = {}
-        self.folders: tuple[str, str] | None = None  # a path in ours is sent as one in theirs
-        self.spare_bytes = 0  # for bases, which are sent only so that their views are real ones
-        self.effort = 0.0  # the seconds spent in looking at values, as counted and not measured
-        self._numbers: dict[int, int] = {}  # by id
-        # Each one's codec, and how it last looked. A view has no codec.
+        # In text, our folder's path is replaced by theirs.
+        self.folders: tuple[str, str] | None = None
+        # How many extra bytes may be sent so that views arrive with their bases.
+        self.spare_bytes = 0
+        self.effort = 0.0  # seconds spent on checking values; estimated from counts, not measured
+        self._numbers: dict[int, int] = {}  # each object's number, by its id
+        # By number: the codec, and the content when it last crossed. A view has no codec.
         self._mirrors: dict[int, tuple[Codec | Container | None, Any]] = {}
-        self._pinned: dict[int, Any] = {}  # what must count as used while that number is known
+        # By number: an object to keep alive while the number is known.
+        self._pinned: dict[int, Any] = {}
         self._windows: dict[int, int] = {}  # by a base's id: a view that crossed without it
         self._busy_thread: int | None = None
         self._last = first_number
@@ -87,12 +94,12 @@ class Values:
         self._unfilled: deque[tuple[int, Container, Any]] = deque()
         self._incoming: dict[int, Tree] = {}
         self._room = MOST_ITEMS
-        for kind in _USUAL:  # in the server, so that no child has to look for them
+        for kind in _USUAL:  # Look these up now, in the server, so that each child need not.
             self.codec_for(kind)
 
     @property
     def is_busy(self) -> bool:
-        """Whether this thread is packing or unpacking, when it cannot ask the other side."""
+        """Whether this thread is packing or unpacking. If so, it cannot ask the other side."""
         return self._busy_thread is not None and self._busy_thread == threading.get_ident()
 
     def pack_other(self, value: Any, depth: int) -> Tree:
@@ -122,7 +129,7 @@ class Values:
 
     def keep(self, value: object, number: int | None = None) -> int:
         if number is None:
-            number = self._last = self._last + 2  # one side counts the odd, the other the even
+            number = self._last = self._last + 2  # one side uses odd numbers, the other even
         self.objects[number], self._numbers[id(value)] = value, number
         return number
 
@@ -132,7 +139,7 @@ class Values:
         return ["#", self._last]
 
     def mirror(self, value: object, codec: Container) -> Tree:
-        """Its items are packed later, so that a long chain needs no deep recursion."""
+        """Number a container. Its items are packed later, so a linked list needs no recursion."""
         self._unfilled.append((self.keep(value), codec, None))
         return ["#", self._last]
 
@@ -143,8 +150,12 @@ class Values:
     # Sending
 
     def payload(self, box: list[Any], loose: Iterable[int] = (), copies: object = ()) -> Payload:
-        """Of the pair (`box.pop()`, `copies`). The box lets a value that no one else holds be
-        forgotten at once, as are `copies`, and those of the numbers `loose` that are unused."""
+        """Pack the value in `box`, the `copies`, and all changes to mirrored values.
+
+        The value comes in a list that we empty, so that the caller holds no reference to it. If
+        nothing else holds it, it is forgotten at once. `copies` are never mirrored. `loose` are the
+        numbers of further objects to forget if they are unused.
+        """
         self._outgoing, self._room, before = [], MOST_ITEMS, self._last
         self._busy_thread = threading.get_ident()
         try:
@@ -172,8 +183,8 @@ class Values:
             is_copy = number > last_shared and number % 2 == last_shared % 2
             if not is_copy and sys.getrefcount(self.objects[number]) != _UNUSED:
                 continue
-            is_watched = not is_copy and number in self._mirrors and self._mirrors[number][0]
-            if is_watched and views.shares_memory(self.objects[number]):
+            is_mirrored = not is_copy and number in self._mirrors and self._mirrors[number][0]
+            if is_mirrored and views.shares_memory(self.objects[number]):
                 loose_views.append(number)
             else:
                 self.forget(number)
@@ -186,16 +197,16 @@ class Values:
     def _pack_changes(self) -> None:
         for number, (codec, seen) in list(self._mirrors.items()):
             if isinstance(codec, Container):
-                items = len(seen) / 10 if codec.tag == "list" else len(seen)  # see `_holds`
+                items = len(seen) / 10 if codec.tag == "list" else len(seen)  # see `_is_unchanged`
                 self.effort += VALUE_SECONDS / 5 + items * ITEM_SECONDS
-                if not _holds(self.objects[number], codec, seen):
+                if not _is_unchanged(self.objects[number], codec, seen):
                     self._unfilled.append((number, codec, None))
-            elif codec and (tree := self._look(self.objects[number], codec)) != seen:
+            elif codec and (tree := self._current_tree(self.objects[number], codec)) != seen:
                 self._mirrors[number] = codec, tree
                 self._outgoing.append((number, tree))
         self._room = MOST_ITEMS
 
-    def _look(self, value: Any, codec: Codec) -> Tree:
+    def _current_tree(self, value: Any, codec: Codec) -> Tree:
         self._room = MOST_ITEMS
         is_closed = codec.tag == "stream" and value.closed
         return (
@@ -224,11 +235,12 @@ class Values:
                 if not (has_constant or has_path):
                     return msgspec.Raw(data)
             except (OverflowError, UnicodeEncodeError):
-                pass  # a long number or a lone surrogate, which has a codec
+                pass  # a huge integer or a lone surrogate; `pack` has codecs for those
         return [self.pack(item, depth + 1, inside) for item in items]
 
     def pack(self, value: Any, depth: int, inside: bool = False) -> Tree:
-        """An array `inside` a table is made only to be sent, so it gets no number."""
+        """`inside` is true for a part of another value, such as a table's column. Such an array is
+        made only to be sent, so it gets no number."""
         kind = type(value)
         if kind is str:
             if self.folders:
@@ -275,7 +287,7 @@ class Values:
         return [codec.tag, self._pack_all(codec.parts(value), depth, inside=True)]
 
     def _known_base(self, view: Any, base: Any) -> Any:
-        """An array that the other side has, or may be sent, and that holds all of the view."""
+        """Find an array that contains the view, and that the other side has or may be sent."""
         if id(base) in self._numbers:
             return base if views.fits(view, base) else None
         window = self.objects.get(self._windows.get(id(base), 0))
@@ -318,8 +330,8 @@ class Values:
                 if isinstance(codec, Container):
                     self._mirrors[number] = codec, codec.items(held)
                 elif codec:
-                    self._mirrors[number] = codec, self._look(held, codec)
-        except Exception as error:  # the sender chose the parts, so any builder may object
+                    self._mirrors[number] = codec, self._current_tree(held, codec)
+        except Exception as error:  # the sender chose the parts, so any error is possible
             raise CannotCross(f"it cannot be rebuilt ({type(error).__name__}: {error})") from None
         finally:
             self._incoming, self._busy_thread = {}, None
@@ -332,7 +344,7 @@ class Values:
             if number in self.objects:
                 self._update(number, tag, parts)
             elif number % 2 == self._last % 2:
-                raise ValueError("a number of ours")
+                raise ValueError("a new object has a number that only this side may give")
             else:
                 self._create(number, tag, parts, depth + 1)
         return self.objects[number]
@@ -375,7 +387,7 @@ class Values:
         if type(tree) in _ATOMS:
             return tree
         if type(tree) is not list or depth > 2 * DEEPEST:
-            raise ValueError("an unknown shape")
+            raise ValueError("the value is in an unknown format")
         tag, *parts = tree
         if tag == "#":
             return self._resolve(parts[0], depth)

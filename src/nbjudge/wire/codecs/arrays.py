@@ -9,7 +9,8 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from nbjudge.wire.codecs.base import Codec, Unsupported, exactly, expect, family
 
-_BIT_GENERATORS = ("PCG64", "PCG64DXSM")  # the others' states hold an index that nothing checks
+# The other generators' states hold an index that NumPy does not check, so they are not safe.
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM")
 
 
 def _dtype_parts(dtype: Any) -> tuple[Any, ...]:
@@ -43,10 +44,11 @@ def _array_parts(array: Any) -> tuple[Any, ...]:
 
 
 def _array(shape: Any, content: Any, order: Any, writeable: bool, *kind: Any) -> Any:
-    """`order` is empty if the sender's array has gaps. A view of this copy would then have no
-    place in the original, so the copy is made a view itself, which is never taken as a base."""
+    """`order` is empty if the sender's array is not contiguous. Positions in our copy then differ
+    from those in the original, so the copy must never serve as a base. Making it a view ensures
+    that."""
     dtype = _dtype(*kind)
-    if dtype.hasobject:  # its bytes would be pointers
+    if dtype.hasobject:  # raw bytes would be read as pointers
         flat = np.fromiter(expect(tuple, content), object).astype(dtype)
     else:
         flat = np.frombuffer(expect(bytes, content), dtype) if content else np.empty(0, dtype)
@@ -79,7 +81,7 @@ def _generator(kind: int, state: str) -> Any:
 
 
 def legacy_state(state: Any) -> Any:
-    """NumPy would read wherever the position points."""
+    """Check the position in the state, because NumPy would read memory outside the key."""
     _, key, position, *_ = state
     if not 0 <= position <= len(key) == 624:
         raise ValueError("not the state of a generator")
@@ -108,12 +110,12 @@ def _tensor(content: Any, layout: Any, tracked: bool, role: str, grad: Any) -> A
     torch = importlib.import_module("torch")
     dtype, shape, is_contiguous = layout
     flat = torch.from_numpy(content).view(dtype) if len(content) else torch.empty(0, dtype=dtype)
-    # As for an array, the copy of a tensor with gaps is made a view.
+    # As in `_array`, the copy of a tensor that is not contiguous is made a view.
     tensor = flat.reshape(shape).clone() if is_contiguous else flat.clone().reshape(shape)
     tensor.requires_grad_(tracked)
     tensor = torch.nn.Parameter(tensor, tracked) if role == "parameter" else tensor
     tensor.grad = grad
-    with torch.enable_grad():  # what was computed has a `grad_fn`, though its graph stays behind
+    with torch.enable_grad():  # a computed tensor gets a `grad_fn`, but not its graph
         return tensor if role else tensor.clone()
 
 

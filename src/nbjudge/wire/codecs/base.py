@@ -1,4 +1,4 @@
-"""The two shapes that a codec can have."""
+"""The two kinds of codec, and ways to say which classes a codec accepts."""
 
 import sys
 from collections.abc import Callable
@@ -18,8 +18,8 @@ class Codec(Struct, frozen=True):
     accepts: Callable[[type], bool]
     parts: Callable[[Any], tuple[Any, ...]]
     build: Callable[..., Any]
-    refill: Callable[[Any, Any], object] | None = None  # makes a mutable value equal to another
-    visits_items: bool = False  # `parts` looks at each item, though it may give few
+    refill: Callable[[Any, Any], object] | None = None  # updates a mutable value in place
+    visits_items: bool = False  # `parts` reads every item, so its cost grows with the length
 
 
 class Container(Struct, frozen=True):
@@ -28,19 +28,19 @@ class Container(Struct, frozen=True):
     tag: str
     accepts: Callable[[type], bool]
     items: Callable[[Any], list[Any]]
-    empty: Callable[[Any], Any]  # from its head
-    fill: Callable[[Any, list[Any]], object]  # in place of what it holds
+    empty: Callable[[Any], Any]  # makes the empty value from what `head` returned
+    fill: Callable[[Any, list[Any]], object]  # replaces all its items
     head: Callable[[Any], Any] = lambda _: None
     hashes: bool = False  # filling it hashes its items, so they must be complete by then
 
 
 def exactly(module: str, *names: str) -> Callable[[type], bool]:
-    """A subclass may behave otherwise, so it does not count."""
+    """Accept these classes but no subclass, because a subclass may behave differently."""
     return lambda kind: any(kind is getattr(sys.modules.get(module), n, None) for n in names)
 
 
 def family(module: str, name: str) -> Callable[[type], bool]:
-    """A class with those of its subclasses that its own library defines."""
+    """Accept a class, and those of its subclasses that the same library defines."""
 
     def accepts(kind: type) -> bool:
         same_library = str(kind.__module__).partition(".")[0] == module.partition(".")[0]

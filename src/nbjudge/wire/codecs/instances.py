@@ -71,11 +71,13 @@ def attributes(instance: Any) -> list[Any]:
 
 
 def set_attributes(instance: Any, items: list[Any]) -> None:
-    """Nothing may hide a method: a test would call the student's function in its place."""
+    """Skip an attribute that would hide a method. Otherwise a test that calls the method would call
+    the student's function."""
     getattr(instance, "__dict__", {}).clear()
     for name, value in zip(items[::2], items[1::2], strict=True):
         declared = getattr(type(instance), expect(str, name), None)
         if isinstance(declared, types.MemberDescriptorType):
             declared.__set__(instance, value)
-        elif type(declared) is property or not hasattr(declared, "__get__"):  # a property wins
+        # An attribute cannot hide a property, so that case is safe.
+        elif type(declared) is property or not hasattr(declared, "__get__"):
             vars(instance)[name] = value

@@ -21,7 +21,8 @@ import numpy as np
 
 from nbjudge.wire.codecs.base import Codec, Container, exactly, expect, family
 
-# `[np.nan] == [np.nan]` holds only because both are the one object.
+# These keep their identity when they cross. For example, `[np.nan] == [np.nan]` is true only
+# because both lists hold the same object.
 CONSTANTS: tuple[Any, ...] = (np.nan, math.nan, Ellipsis, NotImplemented)
 # `dataclasses.fields` and `asdict` look for these very objects in a student's class.
 _MARKS = ("MISSING", "_FIELD", "_FIELD_CLASSVAR", "_FIELD_INITVAR")
@@ -143,7 +144,7 @@ CODECS = (
         lambda view: (_VIEWS.index(type(view)) % 3, *view),
         _view,
     ),
-    # These two are reached only by what msgpack cannot hold: over 64 bits, or a lone surrogate.
+    # "int" and "str" are used only where msgpack fails: over 64 bits, or for a lone surrogate.
     Codec(
         "int",
         exactly("builtins", "int"),

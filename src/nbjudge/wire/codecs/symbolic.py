@@ -1,4 +1,4 @@
-"""SymPy's expressions and matrices. SymPy evaluates any text that it is given, so it gets none."""
+"""SymPy's expressions and matrices. SymPy evaluates text as code, so we never let it parse any."""
 
 import builtins
 import importlib
@@ -76,7 +76,7 @@ def _expressions(values: Any) -> list[Any]:
 
 
 def _node(kind: Any, arguments: list[Any]) -> Any:
-    """As it stood: a test may ask whether an expression is factored or expanded."""
+    """Build it without simplifying, because a test may check that it is factored or expanded."""
     sympy = _sympy()
     if not issubclass(kind, sympy.Basic):
         raise TypeError("not an expression")

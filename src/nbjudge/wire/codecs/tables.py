@@ -13,7 +13,7 @@ def _pandas() -> Any:
 
 
 def _values(column: Any) -> Any:
-    """Of a Series or an Index: a NumPy array, or one of pandas' own."""
+    """The data of a Series or an Index: a NumPy array, or one of pandas' own arrays."""
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 

@@ -27,14 +27,14 @@ def _can_be_base(value: Any) -> bool:
 
 
 def _steps(value: Any) -> tuple[int, ...]:
-    """In bytes."""
+    """The strides, in bytes."""
     if type(value) is np.ndarray:
         return value.strides
     return tuple(step * value.itemsize for step in value.stride())
 
 
 def base_of(value: Any) -> Any:
-    """None, unless the value is a plain view."""
+    """Return the base of a plain view, and None for any other value."""
     if type(value) is np.ndarray:
         base = value.base
         return base if type(base) is np.ndarray else None
@@ -61,7 +61,7 @@ def place(view: Any, base: Any) -> tuple[Any, ...]:
 
 
 def _is_inside(base: Any, itemsize: int, shape: Any, offset: int, steps: Any) -> bool:
-    """In Python's integers, since NumPy's own check of the bounds can overflow."""
+    """Check the bounds with Python's integers, because NumPy's own check can overflow."""
     first = last = expect(int, offset)
     for side, step in zip(shape, steps, strict=True):
         reach = (expect(int, side) - 1) * expect(int, step)
@@ -70,7 +70,7 @@ def _is_inside(base: Any, itemsize: int, shape: Any, offset: int, steps: Any) ->
 
 
 def build(base: Any, dtype: Any, shape: Any, offset: int, steps: Any, writeable: bool) -> Any:
-    """It never reaches outside `base`, which may itself be a part of something secret."""
+    """Make the view. It must stay inside `base`, because the memory around that may be secret."""
     if type(base) is np.ndarray and expect(np.dtype, dtype).hasobject:
         raise TypeError("a view would read numbers as pointers")
     size = dtype.itemsize if type(base) is np.ndarray else base.itemsize
