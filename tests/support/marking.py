@@ -21,6 +21,7 @@ from nbjudge.intake import folders
 expect.set_options(timeout=browsers.PATIENCE)
 CLASS = ["ann", "boris", "chen", "dana", "emil", "fay", "gleb"]
 COMMON, OTHER, ESSAY = "Because 2 divides it.", "It just is.", b"%PDF-1.7 a made-up essay"
+WINDOW = {"width": 920, "height": 520}  # a small one is drawn sooner
 LATE = datetime(2020, 1, 2)
 DOT = (  # a PNG of one pixel
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -55,7 +56,7 @@ def _graded(folder):
 
 @pytest.fixture
 def course(tmp_path, tmp_path_factory):
-    """It is hidden from students until a test opens it, so that the server starts no workers."""
+    """It is hidden from students until a test opens it."""
     graded = _graded(tmp_path_factory.getbasetemp() / "graded class")
     shutil.copytree(graded.root, tmp_path / "course", symlinks=True)
     course = Course(tmp_path / "course", "doubling", "c.NbJudge.open = False")
@@ -65,7 +66,8 @@ def course(tmp_path, tmp_path_factory):
 
 @pytest.fixture
 def server(course):
-    with Server(course) as server:
+    """It grades what is uploaded, but does not start workers ahead of that."""
+    with Server(course, prepare="import nbjudge.web.grading as g; g.TICK = 3600") as server:
         yield server
 
 
@@ -76,7 +78,7 @@ def browser():
 
 
 def visitor(browser, address, **options):
-    page, errors = browsers.tab(browser, **options), []
+    page, errors = browsers.tab(browser, **{"viewport": WINDOW} | options), []
     page.on("pageerror", lambda error: errors.append(error))
     page.home = address
     with contextlib.closing(page):

@@ -1,7 +1,11 @@
 """Marking by question, in a browser."""
 
 import base64
+import html
+import re
+from urllib.parse import urljoin
 
+import browsers
 import marking
 import servers
 import warm
@@ -16,12 +20,14 @@ first, second = marking.first, marking.second
 
 
 def question(page, name="why", words=""):
-    """Skips to the answer with these words."""
-    go(page, f"/mark?notebook=tasks&cell={name}")
+    """Opens the answer with these words. The others are skipped without being drawn."""
+    address = f"{page.home}/doubling/mark?notebook=tasks&cell={name}"
     for _ in marking.CLASS:
-        if words in page.inner_text("#answer"):
-            return
-        press(page, "ArrowRight")
+        text = page.request.get(address).text()
+        if words in browsers.words(text.partition('id="answer"')[2].partition("</section>")[0]):
+            action = re.search(r'method="post" action="(.*?)"', text)[1]
+            return page.goto(urljoin(address, html.unescape(action)))
+        address = urljoin(address, html.unescape(re.search(r'id="skip" href="(.*?)"', text)[1]))
     raise AssertionError(f"No answer has {words!r}.")
 
 
