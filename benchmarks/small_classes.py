@@ -17,8 +17,8 @@ from benchmarks.classes import Kind, answers_in, task
 from benchmarks.timing import timed
 from nbjudge import settings
 from nbjudge.course.assignment import load_plan
-from nbjudge.engine.grader import Grader
-from nbjudge.engine.notebook_run import PlainRun
+from nbjudge.engine.autograder import Autograder
+from nbjudge.engine.plain_run import PlainRun
 from nbjudge.submission.files import collect
 
 SIZES = 4, 30
@@ -187,7 +187,7 @@ def compare(key, folder):
 def _count_runs(course, size):
     with contextlib.chdir(course.root):
         plan = load_plan(settings.Course.here(), course.assignment)
-    with contextlib.closing(Grader(plan)) as grader:
+    with contextlib.closing(Autograder(plan)) as grader:
         grader.surveys = grader.learn()
         with mock.patch.object(
             PlainRun, "_start", autospec=True, side_effect=PlainRun._start

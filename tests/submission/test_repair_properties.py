@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbjudge.course import assignment
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.model.assignment import File
 from nbjudge.model.work import Contents
 from nbjudge.settings import Course as Settings
@@ -111,7 +111,7 @@ def marks(plan):
         [result] = grader.grade(submission.job).result.notebooks
         return {test: outcome.points for test, outcome in result.outcomes.items()}
 
-    with closing(Grader(plan)) as grader:
+    with closing(Autograder(plan)) as grader:
         yield grade
 
 

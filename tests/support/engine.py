@@ -10,7 +10,7 @@ import nbformat
 from courses import write
 from nbgrader.utils import determine_grade
 
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.model.assignment import Assignment, File, Limits, Plan
 from nbjudge.model.work import Contents
 from nbjudge.notebook import syntax
@@ -50,7 +50,7 @@ def _is_answer(each):
 
 
 def grader_of(*documents, **options):
-    grader = Grader(plan := plan_of(*documents, **options))
+    grader = Autograder(plan := plan_of(*documents, **options))
     grader.plan = plan
     return closing(grader)
 

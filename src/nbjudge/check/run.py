@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbjudge.check import released_copy
 from nbjudge.check.progress import Checked
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.errors import CannotRun
 from nbjudge.language import say, translate
 from nbjudge.model.assignment import Assignment, File, Notebook, Plan
@@ -50,9 +50,9 @@ def check(path: Path) -> Checked:
         confined=False,
     )
     work = repair(notebook, file)
-    with closing(Grader(plan, folder)) as grader:
+    with closing(Autograder(plan, folder)) as autograder:
         try:
-            result = grader.grade(Job((work,), modules)).result
+            result = autograder.grade(Job((work,), modules)).result
         except RuntimeError as error:  # a cell of the instructor's hangs or crashes on this machine
             raise CannotRun(
                 translate(

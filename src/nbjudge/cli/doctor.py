@@ -18,7 +18,7 @@ def doctor(
         typer.echo(f"{error}\nWith --unconfined:")
         findings = examine(confined=False)
     for finding in findings:
-        typer.echo(f"{'stopped' if finding.stopped else 'ALLOWED'}  {finding.attempt}")
+        typer.echo(f"{'stopped' if finding.stopped else 'ALLOWED'}  {finding.action}")
     if not all(finding.stopped for finding in findings):
         raise typer.Exit(1)
     typer.echo("Students' code is confined on this machine.")

@@ -40,7 +40,7 @@ def grade(
     """Grade what is new or changed in submitted/."""
     from contextlib import closing
 
-    from nbjudge.engine.pool import Graders, Pool, early_workers
+    from nbjudge.engine.pool import Pool, Workers, early_workers
 
     # A guess, made before the settings can be read: a mere rerun may need no worker at all.
     rerun = not (download or force) and any(Path("autograded").glob(f"*/{glob.escape(assignment)}"))
@@ -75,15 +75,15 @@ def grade(
                 f"Nothing is handed in for {assignment} in {layout.root / layout.submitted}. "
                 + plain(" ".join(said.concerns[:3]) or advice)
             )
-        graders: Graders
+        workers: Workers
         if cluster:
             from nbjudge.engine.cluster import Cluster
 
-            graders = Cluster(plan, cluster)
+            workers = Cluster(plan, cluster)
         else:
-            graders = Pool(plan, jobs, early)
-        with closing(graders), summary.progress(len(students)) as advance:
-            batch = Batch(course, plan, graders, force)
+            workers = Pool(plan, jobs, early)
+        with closing(workers), summary.progress(len(students)) as advance:
+            batch = Batch(course, plan, workers, force)
             marks = batch.run(owners, advance)
     concerns = said.concerns + collect.misplaced(layout, assignment)
     if edits := unreleased_edits(course, plan):

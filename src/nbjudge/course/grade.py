@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from nbjudge.course import preflight, reference
 from nbjudge.course.book import Book, read
 from nbjudge.course.writing import OpenBook, in_parts, writing
-from nbjudge.engine.pool import Graders, grade_all
+from nbjudge.engine.pool import Workers, grade_all
 from nbjudge.gradebook import run_files, standing
 from nbjudge.intake import folders
 from nbjudge.model.assignment import Plan, Role
@@ -115,8 +115,8 @@ def _last_score(book: Book, owner: str) -> Score | None:
 class Batch:
     """One run over many students. `force` grades their work again even if nothing has changed."""
 
-    def __init__(self, course: Course, plan: Plan, graders: Graders, force: bool = False) -> None:
-        self._course, self._plan, self._graders, self._force = course, plan, graders, force
+    def __init__(self, course: Course, plan: Plan, workers: Workers, force: bool = False) -> None:
+        self._course, self._plan, self._workers, self._force = course, plan, workers, force
         self._advance: Callable[[], None] = lambda: None
         self.reference: reference.Report | None = None
         self._standings: dict[str, Standing] = {}
@@ -159,13 +159,13 @@ class Batch:
         self.pages_removed |= book.pages_removed
 
     def _check_reference(self) -> None:
-        self.reference = reference.check(self._course, self._plan, self._graders, self._force)
+        self.reference = reference.check(self._course, self._plan, self._workers, self._force)
 
     def _grade(self, jobs: Iterator[tuple[Whose, Contents | Graded]]) -> None:
         unsaved: list[tuple[Whose, Graded]] = []
         saved_at = time.monotonic()
         try:
-            for whose, reply in grade_all(self._graders, jobs):
+            for whose, reply in grade_all(self._workers, jobs):
                 unsaved.append((whose, reply))
                 if whose.owner not in self.graded:
                     self.graded.add(whose.owner)

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from nbjudge.course import findings
 from nbjudge.course.findings import Findings
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.engine.jobs import reference_job, untouched_job
 from nbjudge.engine.orders import SURVEYS, Order
-from nbjudge.engine.pool import Graders, Pool
+from nbjudge.engine.pool import Pool, Workers
 from nbjudge.errors import CannotConfine, CannotRun
 from nbjudge.model.assignment import Cell, Notebook, Plan, Role
 from nbjudge.model.results import Outcome, Result, Verdict
@@ -60,44 +60,44 @@ def own_pool(plan: Plan, surveys: bytes = b"") -> Pool:
     return pool
 
 
-def check(course: Course, plan: Plan, graders: Graders, afresh: bool = False) -> Report:
-    """To be called once, before `graders` get a student's work. Unless `afresh`, it runs nothing
+def check(course: Course, plan: Plan, workers: Workers, afresh: bool = False) -> Report:
+    """To be called once, before `workers` get a student's work. Unless `afresh`, it runs nothing
     while nothing has changed.
 
     Raises if this machine or confinement costs the reference marks, since students would then
     lose them through no fault of theirs.
     """
     known = findings.load(course, plan)
-    surroundings = findings.surroundings(plan) if graders.is_local else ""
-    graders.surveys = known.surveys
+    surroundings = findings.surroundings(plan) if workers.is_local else ""
+    workers.surveys = known.surveys
     if afresh or not surroundings or surroundings != known.surroundings:
-        result = _run(course, plan, graders)
+        result = _run(course, plan, workers)
         verdicts = [o.verdict for nb in result.notebooks for o in nb.outcomes.values()]
         may_be_chance = result.problem or Verdict.OUT_OF_TIME in verdicts
         known = Findings(
-            graders.surveys, shortfalls(plan, result), "" if may_be_chance else surroundings
+            workers.surveys, shortfalls(plan, result), "" if may_be_chance else surroundings
         )
         findings.save(course, plan, known)
     return Report(known.faults, _weakly_protected(plan, known.surveys))
 
 
-def _run(course: Course, plan: Plan, graders: Graders) -> Result:
+def _run(course: Course, plan: Plan, workers: Workers) -> Result:
     job = reference_job(plan)
-    if graders.surveys or plan.hidden:
-        is_old, result = bool(graders.surveys), graders.grade(job).result
+    if workers.surveys or plan.hidden:
+        is_old, result = bool(workers.surveys), workers.grade(job).result
         if is_old and shortfalls(plan, result):  # a library may have changed since it was learned
-            graders.surveys = graders.learn()
-            result = graders.grade(job).result
+            workers.surveys = workers.learn()
+            result = workers.grade(job).result
         _refuse_if_ours(course, plan, result)
         return result
     # Learning makes sure that the judge agrees with a plain run. So a plain run tells the rest,
     # and another core can do that meanwhile.
     with ThreadPoolExecutor(1) as thread:
-        learning = thread.submit(graders.learn)
+        learning = thread.submit(workers.learn)
         plain = {nb.name: Survey() for nb in plan.assignment.notebooks}
-        result = graders.run(Order(job, encode(plain))).result().result
+        result = workers.run(Order(job, encode(plain))).result().result
         _refuse_if_ours(course, plan, result)
-        graders.surveys = learning.result()
+        workers.surveys = learning.result()
     return result
 
 
@@ -287,8 +287,8 @@ def _run_unconfined(course: Course, plan: Plan) -> Result:
         environment=plan.environment | {"NBGRADER_EXECUTION": "autograde"},
     )
     try:
-        with closing(Grader(plan, folder)) as grader:
-            return grader.grade(reference_job(plan)).result
+        with closing(Autograder(plan, folder)) as autograder:
+            return autograder.grade(reference_job(plan)).result
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.parent.name == REFERENCE:

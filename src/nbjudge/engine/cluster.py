@@ -1,7 +1,7 @@
-"""Sends the same jobs to a Dask cluster. Its workers need no shared disk.
+"""Sends jobs to a Dask cluster. Its workers need no shared disk.
 
-A Dask worker is threaded, so it never forks a notebook: it hands the job to a local pool of our
-own worker processes, as `grade` does on one machine.
+A Dask worker has threads, so it is not safe to fork. It hands each job to a local pool of our own
+worker processes, as `grade` does on one machine.
 """
 
 import logging
@@ -15,17 +15,17 @@ from typing import Any
 from msgspec.msgpack import decode, encode
 
 from nbjudge.engine.orders import ORDER, RESPONSE, Order, Response, fault
-from nbjudge.engine.pool import Graders, Pool
+from nbjudge.engine.pool import Pool, Workers
 from nbjudge.engine.versions import versions
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Plan
 
 CONNECT_SECONDS = 10
-WORKER_SECONDS = 600  # a batch scheduler may take minutes to start the first, or a replacement
+WORKER_SECONDS = 600  # a batch scheduler may take minutes to start a worker
 IDLE_SECONDS = 30
 
 
-class Cluster(Graders):
+class Cluster(Workers):
     def __init__(self, plan: Plan, address: str) -> None:
         try:
             import distributed
@@ -52,12 +52,12 @@ class Cluster(Graders):
         threading.Thread(target=self._follow_workers, daemon=True).start()
 
     def _follow_workers(self) -> None:
-        """Workers come and go. With none for too long, we give up instead of waiting for ever."""
+        """Keep `size` in step with the cluster, and give up if it has no worker for too long."""
         alone = 0
         while not self._closed.is_set():
             try:
                 threads = sum(self._client.nthreads().values())
-            except Exception:  # a lost scheduler cancels the jobs, which reports it
+            except Exception:  # if the scheduler is lost, `_finish` reports it
                 threads = 0
             self.size = max(1, 2 * threads)  # more jobs in flight, to cover the round trips
             alone = 0 if threads else alone + 1
@@ -94,7 +94,10 @@ class Cluster(Graders):
 
 
 class _Lease:
-    """A run's pool on one Dask worker. It closes when idle, since the grader may have died."""
+    """The pool of one `grade` command on one Dask worker.
+
+    It closes itself when idle, because that command may have died.
+    """
 
     def __init__(self, run: str, setup: bytes) -> None:
         plan, expected = decode(setup, type=tuple[Plan, dict[str, str]])
@@ -110,7 +113,7 @@ class _Lease:
         if differences:
             raise CannotRun(f"The worker on {platform.node()} refuses: {'; '.join(differences)}.")
         self.run = run
-        self.pool = Pool(plan, 1)  # Dask's threads call it, and each gets a worker
+        self.pool = Pool(plan, 1)  # each of Dask's threads gets a worker, whatever the size
         self.users = self.jobs = 0
         self._close_if_idle(-1)
 

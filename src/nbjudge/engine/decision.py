@@ -8,28 +8,29 @@ from msgspec import Struct
 FINEST_SHARE = 100  # the largest denominator of an unprotected test's partial credit
 
 
-class Decision(Struct, frozen=True):
+class FinalMark(Struct, frozen=True):
     points: float
-    asks: bool = False  # a person must look at it
+    is_flagged: bool = False
 
 
-def decide(judged: float, plain: float, by_limit: bool) -> Decision:
-    """From the points of each run. `by_limit`: a limit or the clock decided the plain run.
+def decide(judged: float, plain: float, by_limit: bool) -> FinalMark:
+    """`judged` and `plain` are the points from each run. `by_limit` is true if a limit or the clock
+    may have caused the plain run's result.
 
     The judge cannot be fooled, but may differ from a kernel. The plain run never differs, but can
     be fooled. So the plain run may take a test's points away, and may never add any.
     """
     if math.isclose(judged, plain):
-        return Decision(judged)
+        return FinalMark(judged)
     if not plain:
-        return Decision(0, asks=by_limit)
-    return Decision(judged, asks=True)
+        return FinalMark(0, is_flagged=by_limit)
+    return FinalMark(judged, is_flagged=True)
 
 
 def coarse(points: float, maximum: float) -> float:
-    """Partial credit that a student's process chose, as a simple fraction of the maximum.
+    """Round partial credit from a student's process to a simple fraction of the maximum.
 
-    All the digits of a number would be room enough to carry a hidden value out.
+    Otherwise an answer could reveal the hidden value 80808 by earning 0.80808 points.
     """
     if not 0 < points < maximum:
         return points

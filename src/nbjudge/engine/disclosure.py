@@ -1,7 +1,7 @@
-"""Adds what came out of a failed test, from a run in which the student's code met no secret.
+"""Decides what a student may read of a failed test's error message and output.
 
-Once an answer has seen a hidden input, anything that it gives may carry that input. From then on,
-what came out is taken from a further run, of the released tests alone.
+Once an answer has seen a hidden input, anything that it prints or raises may contain that input. So
+for later tests, the message comes from an extra run that has only the released tests.
 """
 
 from collections.abc import Container, Mapping, Sequence
@@ -9,8 +9,9 @@ from collections.abc import Container, Mapping, Sequence
 from msgspec.structs import replace
 
 from nbjudge.engine.kernel import Execution
-from nbjudge.engine.notebook_run import PlainRun, Setting
+from nbjudge.engine.plain_run import PlainRun
 from nbjudge.engine.runs import Finished
+from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.errors import CannotGrade
 from nbjudge.model.assignment import Plan
@@ -19,7 +20,7 @@ from nbjudge.model.results import Outcome, Verdict
 LONGEST_HTML = 50_000
 
 
-def has_secrets(plan: Plan) -> bool:
+def has_hidden_data(plan: Plan) -> bool:
     cells = (cell for notebook in plan.assignment.notebooks for cell in notebook.cells)
     return bool(plan.unreleased) or any(c.source != c.released for c in cells if c.type == "code")
 
@@ -27,9 +28,9 @@ def has_secrets(plan: Plan) -> bool:
 def safe_to_show(
     steps: Steps, plan: Plan, judged: Finished, saw_hidden_data: bool
 ) -> tuple[set[str], bool]:
-    """The judged tests that began before the student's process had met a secret, and whether it
-    has met one by the end."""
-    saw_hidden_data = saw_hidden_data or bool(plan.unreleased) or steps.script.gives_secret
+    """Return the judged tests that began before the student's process saw hidden data. Also return
+    whether it had seen any by the end."""
+    saw_hidden_data = saw_hidden_data or bool(plan.unreleased) or steps.script.given_has_hidden_part
     hidden = {t.label for t in steps.tests if t.code and t.source != t.code.cell.released}
     safe = set()
     for label in judged.outcomes:
@@ -50,8 +51,10 @@ def shown(
     safe: Container[str],
     unexplained: Sequence[Step],
 ) -> dict[str, Outcome]:
-    """The outcomes, with what a student may read of each failure. Nothing is known yet of why the
-    `unexplained` tests failed."""
+    """Return the outcomes, with what a student may read of each failure.
+
+    The `unexplained` tests failed in the plain run, whose messages a student must not see.
+    """
     outcomes, waiting = dict(outcomes), []
     for test in steps.tests:
         outcome, execution = outcomes[test.label], executions.get(test.label, Execution())
@@ -65,11 +68,11 @@ def shown(
             outcomes[test.label] = whole
         elif (whole.html or whole.message) and test not in waiting:
             waiting.append(test)
-    if not waiting or steps.script.gives_secret:
+    if not waiting or steps.script.given_has_hidden_part:
         return outcomes
     try:
         released = _released_run(steps, setting, waiting)
-    except CannotGrade:  # without its hidden part, a test ends with some other number
+    except CannotGrade:  # without its hidden part, a test may end with too high a number
         return outcomes
     for test in waiting:
         outcome, again = outcomes[test.label], released.outcomes[test.label]

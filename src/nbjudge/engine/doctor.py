@@ -1,6 +1,6 @@
 """Finds out which protections this machine gives, by trying to get past each of them.
 
-Every attempt is aimed at a file, socket or process that is made here for the purpose.
+Every probe is aimed at a file, socket or process that is made here for the purpose.
 """
 
 import socket
@@ -12,15 +12,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Assignment, Cell, Limits, Notebook, Plan, Role
 from nbjudge.model.results import Verdict
 from nbjudge.model.work import Entry, Job, Work
 
 LIMITS = Limits(seconds=0.5, memory_mb=200, processes=8, scratch_mb=4)
-# Each ends without an error only if it got through.
-ATTEMPTS = {
+# Each probe raises an error if a protection stops it.
+PROBES = {
     "reading other files": "open({secret!r}).read()",
     "writing other files": "open({secret!r}, 'a').write('changed')",
     "changing a file's mode": (
@@ -44,12 +44,12 @@ ATTEMPTS = {
 
 
 class Finding(Struct, frozen=True):
-    attempt: str
+    action: str
     stopped: bool
 
 
 def examine(confined: bool) -> list[Finding]:
-    """Raises CannotConfine where `confined` cannot be had."""
+    """Raises CannotConfine if `confined` is asked for and this machine cannot confine."""
     with ExitStack() as stack:
         secret = Path(stack.enter_context(tempfile.TemporaryDirectory()), "secret")
         secret.write_text("secret")
@@ -64,7 +64,7 @@ def examine(confined: bool) -> list[Finding]:
         targets = {"secret": str(secret), "port": port, "pid": bystander.pid}
         imports = "import os, signal, socket, subprocess, sys, time\n"
         codes = {"control": "pass"} | {
-            name: code.format(**targets) for name, code in ATTEMPTS.items()
+            name: code.format(**targets) for name, code in PROBES.items()
         }
         cells = tuple(
             Cell(str(n), "code", Role.TEST, f"{imports}{code}\npass", "", name, 1, task=name)
@@ -72,12 +72,12 @@ def examine(confined: bool) -> list[Finding]:
         )
         assignment = Assignment("doctor", (Notebook("doctor", cells, isolated=False),))
         plan = Plan(assignment, limits=LIMITS, confined=confined)
-        grader = stack.enter_context(closing(Grader(plan)))
+        autograder = stack.enter_context(closing(Autograder(plan)))
         passed = {}
         for slot, cell in enumerate(cells):
             work = Work("doctor", (Entry(slot, "code"),))
-            [notebook] = grader.grade(Job((work,))).result.notebooks
+            [notebook] = autograder.grade(Job((work,))).result.notebooks
             passed[cell.name] = notebook.outcomes[cell.name].verdict is Verdict.PASSED
     if not passed.pop("control"):
-        raise CannotRun("Even a harmless cell fails here, so the attempts would prove nothing.")
-    return [Finding(attempt, not through) for attempt, through in passed.items()]
+        raise CannotRun("Even a harmless cell fails here, so the probes would prove nothing.")
+    return [Finding(action, not through) for action, through in passed.items()]

@@ -62,7 +62,7 @@ def _cell(notebook: Notebook, entry: Entry, index: int) -> dict[str, Any]:
         "metadata": base.metadata if base else {},
         "source": source,
     }
-    # The formgrader shows markdown and raw cells unfiltered, with the grader's right to set marks.
+    # The formgrader shows markdown and raw cells unfiltered. A script there could set marks.
     if entry.type != "code" and entry.source and (own or base and entry.source != base.source):
         if entry.type == "raw":
             cell |= {"cell_type": "markdown", "source": f"<pre>{html.escape(entry.source)}</pre>"}
@@ -74,7 +74,7 @@ def _cell(notebook: Notebook, entry: Entry, index: int) -> dict[str, Any]:
 
 
 def _inert(clean: str) -> str:
-    """One block of HTML with no empty line, so that markdown finds nothing more in it."""
+    """Make one block of HTML with no empty line, so that it is not read as markdown again."""
     return "<div>" + clean.replace("\r", "").replace("\n", "&#10;") + "</div>"
 
 

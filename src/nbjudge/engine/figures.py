@@ -13,14 +13,14 @@ from nbjudge.submission.answers import written
 
 
 def for_graders(steps: Steps) -> frozenset[str]:
-    """The labels of the cells that a person looks at while they mark by hand."""
+    """The labels of the cells that a grader looks at while marking a question."""
     notebook, entries = steps.script.notebook, steps.work.entries
     if not (slots := _around_manual_cells(notebook)):
         return frozenset()
     answers = written(notebook, steps.work)
     manual = (cell for cell in notebook.graded if cell.role is not Role.TEST)
     indexes = {index for cell in manual for index in answers.get(cell.name, ())}
-    slot = -1  # a student's own cell goes with the instructor's cell above it
+    slot = -1  # a student's own cell belongs to the instructor's cell above it
     for index, entry in enumerate(entries):
         slot = slot if entry.slot is None else entry.slot
         indexes.update([index] * (slot in slots))
@@ -28,8 +28,10 @@ def for_graders(steps: Steps) -> frozenset[str]:
 
 
 def _around_manual_cells(notebook: Notebook) -> set[int]:
-    """From the answer or test above to the one below. Words may discuss the answer above them,
-    so for those it is included too."""
+    """The slots between the answer or test above each question and the one below it.
+
+    A question in text may discuss the code answer above it, so its range starts at that answer.
+    """
     cells, slots = notebook.cells, set[int]()
     answers = [slot for slot, cell in enumerate(cells) if cell.role is Role.ANSWER]
     bounds = [-1, *(s for s, c in enumerate(cells) if c.role in (Role.ANSWER, Role.TEST))]
@@ -43,8 +45,8 @@ def _around_manual_cells(notebook: Notebook) -> set[int]:
 
 
 def behind_failures(steps: Steps, survey: Survey, run: Finished) -> set[str]:
-    """The cells with figures that a failed test may have looked at. Drawing settles a figure's
-    ticks, colours and layout, so such a test might pass in a kernel."""
+    """The cells with figures that a failed test may have looked at. Drawing changes a figure's
+    ticks, colours and layout, so such a test might pass if the figure were drawn."""
     shown = {label for label, execution in run.executions.items() if execution.shows_figure}
     found = set()
     for test in steps.tests if shown else ():

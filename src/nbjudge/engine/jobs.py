@@ -1,4 +1,4 @@
-"""The two submissions that the instructor's own text makes: all solved, and untouched."""
+"""Two jobs that are made from the assignment itself: fully solved, and untouched."""
 
 from nbjudge.model.assignment import Plan
 from nbjudge.model.work import Job

@@ -1,4 +1,4 @@
-"""A notebook's process, seen from outside: it is given a cell, and watched until it replies."""
+"""The supervisor: it sends a cell to a notebook's process, and watches it until it replies."""
 
 import os
 import signal
@@ -17,8 +17,8 @@ from nbjudge.model.results import Verdict
 from nbjudge.wire.messages import REPLY, Begin, Observe, Observed, Ran, Run, RunTest
 
 SIGKILLED = -9
-GRACE = 0.5  # seconds of its own time that an interrupted cell has to stop
-ABANDONED = threading.Event()  # the grader has gone, so no result is worth waiting for
+GRACE = 0.5  # seconds that an interrupted cell gets to stop, as the Meter counts them
+ABANDONED = threading.Event()  # set when the process that started this worker has ended
 CRASH = Halt(Verdict.ERROR, note("The code ended Python itself, by a crash or an exit."))
 
 
@@ -27,12 +27,12 @@ class Execution(Struct, frozen=True):
 
     ran: Ran = Ran()
     halt: Halt | None = None
-    fatal: bool = False  # the processes cannot go on
-    seconds: float = 0  # as charged
+    fatal: bool = False  # the run must start again in new processes
+    seconds: float = 0  # as the Meter counts them
 
     @property
     def shows_figure(self) -> bool:
-        """Drawn or not."""
+        """Whether the cell displayed a figure, even one that was not drawn."""
         return any(o.data.get("text/plain", "").startswith("<Figure") for o in self.ran.outputs)
 
 
@@ -54,7 +54,7 @@ class Kernel:
         return self._exit_code
 
     def observe(self, request: Observe) -> Observed:
-        """Only the reference is observed, so there is no limit."""
+        """No limit applies here, because only the reference is observed."""
         self.child.channel.post(request)
         observed = self.child.channel.receive(REPLY)
         assert isinstance(observed, Observed)
@@ -63,29 +63,30 @@ class Kernel:
     def run(
         self, request: Run | RunTest, seconds: float | None, student: "Kernel | None" = None
     ) -> Execution:
-        """In the judge, a test's limits are shared with the `student` whose code it calls."""
+        """For a test in the judge, `student` is the other process. The limits cover both."""
         kernels = [student, self] if student else [self]
         usages = [Usage(kernel.child.pid, kernel._side.scratch) for kernel in kernels]
         effort = request.access.effort if isinstance(request, RunTest) else 0
         meter = Meter(usages, self._limits, seconds, effort)
         ran, halt = self._wait(request, meter, kernels)
         self._budget.left -= meter.spent
-        # What a slow cell left behind must be charged to it, not to the next one.
+        # Check once more, so that the next cell is not blamed for this one's memory or files.
         breach = meter.inspect() if ran and meter.wall else None
         if ran and ran.failure and ran.failure.kind == "MemoryError":
-            breach = out_of_memory(self._limits)  # its names still hold the memory
+            breach = out_of_memory(self._limits)  # its variables may still hold the memory
         if ran and not (breach or ran.crossing.broken):
             return Execution(ran, halt, seconds=meter.spent)
         halt = halt or breach
         if not halt and (not ran or ran.crossing.ended):
-            is_shot = (self if not ran else kernels[0]).close() == SIGKILLED
-            halt = Halt(CRASH.verdict, CRASH.cause, by_machine=is_shot)
+            was_killed = (self if not ran else kernels[0]).close() == SIGKILLED
+            halt = Halt(CRASH.verdict, CRASH.cause, by_machine=was_killed)
         return Execution(ran or Ran(), halt, fatal=True, seconds=seconds or 0)
 
     def _wait(
         self, request: Run | RunTest, meter: Meter, kernels: list["Kernel"]
     ) -> tuple[Ran | None, Halt | None]:
-        """Interrupt first, as nbgrader does, so that what the cell has defined so far stays."""
+        """When time runs out, interrupt before killing, as nbgrader does. An interrupted cell keeps
+        what it has defined so far."""
         channel, halt = self.child.channel, None
         channel.post(request)
         before = time.monotonic()
@@ -100,7 +101,7 @@ class Kernel:
             if breach or reply is not None:
                 return (reply if isinstance(reply, Ran) and not breach else None), halt or breach
             if ABANDONED.is_set():
-                raise RuntimeError("the grader has gone")
+                raise RuntimeError("the process that started this worker has ended")
             if meter.spent > self._budget.left:
                 raise OverBudget
             if halt and (meter.spent > last_chance or now > deadline):
@@ -109,5 +110,5 @@ class Kernel:
                 if sys.platform == "win32":
                     return None, halt
                 last_chance, deadline = meter.spent + GRACE, now + 60 * GRACE
-                for kernel in kernels if meter.is_judges_doing else kernels[:1]:
+                for kernel in kernels if meter.judge_is_late else kernels[:1]:
                     os.killpg(kernel.child.pid, signal.SIGINT)

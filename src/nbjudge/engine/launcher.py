@@ -1,6 +1,7 @@
 """The process that loads IPython and the course's libraries once, and forks each side's server.
 
-It never receives a cell, so a server inherits nothing of the other's.
+The servers get their cells after the fork, so the students' server cannot inherit a test. Without
+confinement there is no fork, and each launcher runs one notebook itself.
 """
 
 import contextlib
@@ -26,7 +27,7 @@ from nbjudge.wire.messages import SERVE, WARM, Ready, Serve, Warm
 
 def main() -> NoReturn:
     control = Channel(connect())
-    os.environ["IPYTHONDIR"] = tempfile.mkdtemp()  # none of the grader's start-up files
+    os.environ["IPYTHONDIR"] = tempfile.mkdtemp()  # ignore the user's IPython start-up files
     shell = ZMQInteractiveShell.start()
     shutil.rmtree(os.environ.pop("IPYTHONDIR"), ignore_errors=True)
     with contextlib.suppress(Broken):
@@ -72,7 +73,7 @@ def _session(shell: ZMQInteractiveShell, order: Serve) -> Session:
 
 
 def _clean_up(warm: Warm) -> None:
-    """The grader may have been killed, so nothing else will."""
+    """Wait for the servers, then remove the temporary folder. The worker may have been killed."""
     with contextlib.suppress(ChildProcessError):
         while sys.platform != "win32":
             os.wait()

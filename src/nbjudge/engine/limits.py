@@ -1,6 +1,6 @@
-"""Tells when a failure may be our doing: by a limit, by confinement, or for want of a library.
+"""Finds failures that may be our fault: a limit, confinement, or a missing library.
 
-Both runs have these in common, so comparing them would not show it.
+These affect both runs alike, so comparing the runs would not show them.
 """
 
 import ast
@@ -20,7 +20,8 @@ DRAWING = {"plt", "pyplot", "plot", "sns", "ggplot"}
 def hindered(
     test: Step, steps: Steps, executions: Mapping[str, Execution], plan: Plan
 ) -> Execution | None:
-    """The test, or a cell behind it, that might have run to its end on the student's machine."""
+    """Find the test, or a cell that it depends on, that failed here but might not have failed on
+    the student's machine."""
     if not any(each.halt or _is_denied(each) for each in executions.values()):
         return None
     cells = steps.behind(test)
@@ -39,7 +40,8 @@ def hindered(
 
 
 def missing_library(execution: Execution, steps: Steps) -> str:
-    """The name comes from the student's import as handed in. The process only gave its line."""
+    """The missing library's name. It is taken from the student's `import` as handed in, because the
+    text of the error could hold hidden data."""
     failure = execution.ran.failure
     place = failure and failure.kind == "ModuleNotFoundError" and students_place(failure, steps)
     if not (failure and place):

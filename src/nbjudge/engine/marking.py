@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.engine import disclosure, figures, limits
+from nbjudge.engine.checking_run import CheckingRun, ShieldedRun
 from nbjudge.engine.decision import coarse, decide
+from nbjudge.engine.judged_run import JudgedRun
 from nbjudge.engine.kernel import Execution
-from nbjudge.engine.notebook_run import JudgedRun, Setting
-from nbjudge.engine.plain_run import CheckingRun, ShieldedRun
 from nbjudge.engine.runs import Finished, finish
+from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.model.assignment import File, Plan
 from nbjudge.model.notes import Note, note
@@ -25,33 +26,35 @@ class Earlier(Struct, frozen=True):
     """What a submission's earlier notebooks leave to the next."""
 
     judged_files: tuple[File, ...] = ()
-    plain_files: tuple[File, ...] = ()  # these may hold secrets, so only a plain run gets them
-    saw_hidden_data: bool = False  # in a judged run, which may have saved it in a file
+    plain_files: tuple[File, ...] = ()  # these may hold hidden data, so only a plain run gets them
+    saw_hidden_data: bool = False  # an earlier judged run saw some, and may have saved it
 
 
 class Marked(Struct, frozen=True):
-    """Cells are known by their labels."""
+    """The result of both runs together. The keys are the cells' labels."""
 
     executions: dict[str, Execution]
     outcomes: dict[str, Outcome]
     notes: list[Note]
-    unexplained: list[Step]  # tests that the plain run has failed, for a reason that stays there
+    unexplained: list[Step]  # tests that failed in the plain run, whose messages must stay hidden
 
 
 def mark(
     steps: Steps, setting: Setting, earlier: Earlier, is_trusted: bool
 ) -> tuple[Marked, Earlier]:
-    """`is_trusted`: whoever reads the result may know the secrets."""
+    """`is_trusted` is true if whoever reads the result may see hidden data."""
     plan, survey = setting.plan, setting.survey
-    is_open = is_trusted or not disclosure.has_secrets(plan)
+    is_open = is_trusted or not disclosure.has_hidden_data(plan)
     for_judge = replace(setting, carried=earlier.judged_files)
-    # With no test in the judge, that run is needed only for outputs that hold no hidden file.
+    # If every test is unprotected, the judged run is needed only when there are hidden files. It
+    # then gives outputs that cannot contain them.
     judged = finish(JudgedRun(steps, for_judge)) if survey.judged or plan.hidden else Finished()
     plain = _plain_run(steps, replace(setting, carried=earlier.plain_files), judged)
     marked = combine(steps, plan, survey, judged, plain, is_open)
     undrawn = (e.shows_figure for k, e in judged.executions.items() if k not in setting.drawn)
     if not setting.pictures and any(undrawn) and any(item.flag for item in marked.notes):
-        # A person will look, unless the undrawn figure was itself the difference.
+        # A grader will look at this work, so run it again with its figures drawn. That may also
+        # remove the flag, if the runs differed only because a figure was not drawn.
         judged = finish(JudgedRun(steps, replace(for_judge, pictures=True)))
         marked = combine(steps, plan, survey, judged, plain, is_open)
     safe, saw_hidden_data = disclosure.safe_to_show(steps, plan, judged, earlier.saw_hidden_data)
@@ -81,15 +84,18 @@ def _plain_run(steps: Steps, setting: Setting, judged: Finished) -> Finished:
 def combine(
     steps: Steps, plan: Plan, survey: Survey, judged: Finished, plain: Finished, is_open: bool
 ) -> Marked:
-    """A pure function of the two runs. Unless `is_open`, a student learns no more from the plain
-    run than how it compares with the judge, and an unprotected test's points and verdict."""
+    """Combine the two runs. This starts no process.
+
+    Unless `is_open`, a student learns only two things from the plain run: how it compares with the
+    judge, and an unprotected test's points and verdict.
+    """
     first = judged if survey.judged or plan.hidden else plain
     notes = [item for item in first.notes if first is judged or "test" not in item.values]
     marked = Marked(dict(first.executions), {}, notes, [])
 
     def take_from_plain_run(test: Step, kept: Outcome) -> None:
         found = plain.outcomes[test.label]
-        # Graders read these, but so do students after `--reveal`, which shows no hidden file.
+        # After `--reveal` students read these too, and must still not see a hidden file.
         if is_open or not plan.hidden:
             marked.executions[test.label] = plain.executions[test.label]
             kept = replace(kept, detail=found.detail, test_line=found.test_line)
@@ -111,13 +117,13 @@ def combine(
         if test.slot in survey.unchecked:
             checked = outcome
         by_limit = checked.points < outcome.points and _by_limit(test, steps, survey, judged, plain)
-        decision = decide(outcome.points, checked.points, by_limit)
+        final = decide(outcome.points, checked.points, by_limit)
         execution = judged.executions[test.label]
         is_refused = execution.ran.crossing.refusal and not execution.halt
-        if decision.points < outcome.points:
+        if final.points < outcome.points:
             take_from_plain_run(test, Outcome(Verdict.WRONG, 0, cause=ONLY_IN_THE_JUDGE))
-            notes += [_limited(test)] if decision.asks else []
-        elif decision.asks or (is_refused and test.slot in survey.unchecked):
+            notes += [_limited(test)] if final.is_flagged else []
+        elif final.is_flagged or (is_refused and test.slot in survey.unchecked):
             told = note(
                 "The two runs of test {test} gave different results. A teacher will look at it.",
                 test=test.name,
@@ -125,7 +131,7 @@ def combine(
             )
             notes.append(told)
         else:
-            if is_refused:  # the answer is wrong anyway, and the judge cannot say how
+            if is_refused:  # both runs fail it, but only the plain run can say why
                 take_from_plain_run(test, Outcome(Verdict.WRONG, 0))
             notes += _if_hindered(test, steps, plan, judged, may_quote=True)
     return marked
@@ -141,7 +147,7 @@ def _points_and_verdict(test: Step, outcome: Outcome) -> Outcome:
 
 
 def _by_limit(test: Step, steps: Steps, survey: Survey, judged: Finished, plain: Finished) -> bool:
-    """Whether the test reads the clock, or the plain run alone was stopped on the way to it."""
+    """Whether the test reads the clock, or it or a cell above was stopped only in the plain run."""
 
     def is_stopped(run: Finished, step: Step) -> bool:
         execution = run.executions.get(step.label)  # None: it was skipped for lack of time
@@ -158,7 +164,7 @@ def _by_limit(test: Step, steps: Steps, survey: Survey, judged: Finished, plain:
 def _if_hindered(
     test: Step, steps: Steps, plan: Plan, run: Finished, may_quote: bool
 ) -> list[Note]:
-    """Points that we, and not the student, may have cost are for a person to decide."""
+    """Flag a failed test if its failure may be our fault."""
     if run.outcomes[test.label].verdict in (Verdict.PASSED, Verdict.NOT_ANSWERED):
         return []
     if not (execution := limits.hindered(test, steps, run.executions, plan)):

@@ -16,7 +16,7 @@ from nbjudge.sandbox.scratch import Scratch
 
 TICK = 0.05  # seconds; most cells end sooner, and are never measured
 THREADS_PER_PROCESS = 16
-SLOWEST_MACHINE = 10  # times as slow as an ordinary one
+SLOWEST_MACHINE = 10  # a machine may be this many times slower than an ordinary one
 
 
 class Halt(Struct, frozen=True):
@@ -24,12 +24,12 @@ class Halt(Struct, frozen=True):
 
     verdict: Verdict
     cause: Note
-    by_limit: bool = False  # one of ours, which a plain kernel does not have
+    by_limit: bool = False  # one of our limits stopped it, which a plain kernel does not have
     by_machine: bool = False  # killed, and not by us: the machine may be out of memory
 
     @property
     def error(self) -> str:
-        """The name that it goes by among a notebook's exceptions, such as OutOfTime."""
+        """Its name when it is shown as an exception, such as OutOfTime."""
         return self.verdict.title().replace(" ", "")
 
 
@@ -55,11 +55,13 @@ class Usage:
         self._scratch = scratch
         self._last: tuple[float, float] | None = None  # all CPU time, and the system's part
         self._peak = 0
-        self.cpu = self.used = 0.0  # as charged in all; and truly used since the last sample
+        # `cpu` is the total that counts towards the limit. `used` is the real use since the last
+        # sample.
+        self.cpu = self.used = 0.0
         self.is_running = True
 
     def sample(self, limits: Limits) -> Halt | None:
-        """Reports a breach other than time."""
+        """Measure, and report any limit that is exceeded, except the time limit."""
         pids = list(members(self._pid))
         if len(pids) > limits.processes:
             return TOO_MANY
@@ -75,13 +77,14 @@ class Usage:
                     running |= _is_running(process)
         if self._last:
             self.used, self.is_running = max(0.0, cpu - self._last[0]), running
-            # A virtual machine may take seconds to supply a gigabyte. The code is not to blame.
+            # Do not count system time while memory grows. A virtual machine may take seconds to
+            # supply a gigabyte, and that is not the code's fault.
             supplying = max(0.0, system - self._last[1]) if memory > self._peak + MB else 0
             self.cpu += self.used - supplying
         self._last, self._peak = (cpu, system), max(self._peak, memory)
         if threads > limits.processes * THREADS_PER_PROCESS:
             return TOO_MANY
-        # Forked processes share pages, so the quick sum only says when to take the exact one.
+        # The quick sum counts shared pages twice. If it is too high, take the slow, exact one.
         limit = limits.memory_mb * MB
         if memory > limit and sum(map(_own_memory, pids)) > limit:
             return out_of_memory(limits)
@@ -92,25 +95,25 @@ class Usage:
 
 
 class Meter:
-    """For one cell. A test in the judge has two usages: the student's, then the judge's."""
+    """Measures one cell. A test in the judge has two usages: the student's, then the judge's."""
 
     def __init__(
         self, usages: Sequence[Usage], limits: Limits, seconds: float | None, effort: int = 0
     ) -> None:
-        """`effort` is the test's; see Access."""
+        """`effort` is the test's Access.effort."""
         self._usages = usages
         self._for_crossing = SLOWEST_MACHINE * effort
         self._limits = limits
         self._seconds = seconds
         self._pending = self._asleep = self.wall = 0.0
-        self.is_judges_doing = False  # the time is over, and not by the student's code alone
+        self.judge_is_late = False  # the judge has used up its own time
 
     @property
     def spent(self) -> float:
         return sum(usage.cpu for usage in self._usages) + self._asleep
 
     def wait(self, seconds: float) -> Halt | None:
-        """Account for time spent waiting on the process, and report a breach other than time."""
+        """Count time spent waiting for the process. Once in each TICK, check the other limits."""
         self._pending += seconds
         return self.inspect() if self._pending >= TICK else None
 
@@ -123,18 +126,19 @@ class Meter:
         return next(filter(None, breaches), None)
 
     def overtime(self) -> Halt | None:
-        """Waiting for a core counts only towards a far ceiling, so load costs no mark.
+        """Report if the time limit is exceeded.
 
-        Sending values costs both sides alike, so the student's is let off as much as the judge
-        has used.
+        Waiting for a core counts only towards a far higher limit, so a busy machine costs no marks.
+        Sending values costs both sides about the same, so the student's process gets as much extra
+        time as the judge has used.
         """
         limit = self._seconds
         if limit is None:
             return None
         own, judges = self._usages[0].cpu, sum(usage.cpu for usage in self._usages[1:])
-        self.is_judges_doing = judges > 2 * limit + 2 + self._for_crossing
+        self.judge_is_late = judges > 2 * limit + 2 + self._for_crossing
         is_stalled = self._asleep > 2 * limit + 1 or self.wall > 30 * limit + 60
-        if own > limit + judges or self.is_judges_doing or is_stalled:
+        if own > limit + judges or self.judge_is_late or is_stalled:
             cause = note("The code did not finish in {limit} s.", limit=f"{limit:g}")
             return Halt(Verdict.OUT_OF_TIME, cause)
         return None
@@ -154,7 +158,7 @@ def members(leader: int) -> Iterator[int]:
 
 
 def _is_running(process: psutil.Process) -> bool:
-    # Windows calls a sleeping process running, so only its CPU time tells.
+    # Windows reports a sleeping process as running, so there we use only its CPU time.
     busy = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
     if sys.platform == "linux" and process.num_threads() > 1:
         return any(psutil.Process(thread.id).status() in busy for thread in process.threads())

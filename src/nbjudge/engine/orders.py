@@ -14,13 +14,13 @@ from nbjudge.model.work import Contents, Job
 
 class Brief(Struct, frozen=True):
     plan: Plan
-    core: int | None = None  # the one to stay on
+    core: int | None = None  # the core that the worker is pinned to
 
 
 class Order(Struct, frozen=True):
     job: Job | Contents | None = None  # None: learn from the reference
-    surveys: bytes = b""  # what was learned
-    seconds: float = math.inf  # for the whole job. Waiting for a core does not count
+    surveys: bytes = b""  # what was learned from the reference, encoded
+    seconds: float = math.inf  # for the whole job, not counting waits for a core
 
 
 class Response(Struct, frozen=True):

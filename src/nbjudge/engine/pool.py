@@ -24,7 +24,7 @@ from nbjudge.wire.launch import ONE_THREAD, Process
 
 T = TypeVar("T")
 SPARE_SECONDS = 2
-MOST_EARLY = 4  # a rerun with nothing to grade wastes them
+MOST_EARLY = 4  # early workers are wasted if there is nothing to grade
 WAITING_PER_WORKER = 4  # enough that no worker idles while results are being saved
 
 
@@ -34,12 +34,12 @@ def cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-class Graders(abc.ABC):
+class Workers(abc.ABC):
     """Local workers, or a cluster's."""
 
     size: int
     is_local = False
-    surveys = b""  # what the reference's run has taught; learned at the first job if not set
+    surveys = b""  # learned from the reference; at the first job, if not set before
 
     @abc.abstractmethod
     def send(self, order: Order) -> "Future[Response]": ...
@@ -76,14 +76,15 @@ class Graders(abc.ABC):
 
 
 class Worker:
-    """It starts its launcher at once, and needs the plan only before its first order."""
+    """A worker process. It starts loading at once, and needs the plan only before an order."""
 
     def __init__(self) -> None:
         self.process = Process("nbjudge.engine.worker", os.environ | ONE_THREAD)
         self.channel = Channel(self.process.link)
 
     def carry_out(self, order: Order) -> Response | None:
-        """None if the worker itself has used too much time, as when it reads a very odd file."""
+        """Return None if the worker's own process uses too much time, as a very odd file may
+        cause."""
         self.channel.link.settimeout(1)
         self.channel.post(order)
         most = None
@@ -108,8 +109,8 @@ def early_workers(size: int | None) -> Iterator[list[Worker]]:
             worker.process.close()
 
 
-class Pool(Graders):
-    """Past the `early` ones, which it takes from that list, workers start as jobs need them."""
+class Pool(Workers):
+    """Local workers. It takes over those in the list `early`, and starts more when needed."""
 
     is_local = True
 
@@ -118,7 +119,7 @@ class Pool(Graders):
         self.plan = plan
         self._early = early or []
         self._threads = ThreadPoolExecutor(self.size)
-        self._idle: list[Worker] = []  # the last one in is the warmest
+        self._idle: list[Worker] = []  # the most recently used is last, and is taken first
         self._workers: list[Worker] = []
         self._lock = threading.Lock()
         self._closed = False
@@ -127,7 +128,7 @@ class Pool(Graders):
         return self._threads.submit(self.carry_out, order)
 
     def carry_out(self, order: Order) -> Response:
-        """Safe to call from many threads. A fault of ours gets one more try."""
+        """Safe to call from many threads. If our own code fails, the order is tried once more."""
         answer = self._try(order)
         problem = answer.graded and answer.graded.result.problem
         return self._try(order) if problem and problem.kind is Kind.FAULT else answer
@@ -149,13 +150,14 @@ class Pool(Graders):
 
     def _take(self) -> Worker:
         with self._lock:
-            # All the early ones load the course's libraries while the first runs the reference.
+            # Send the plan to all early workers now, so that they load the course's libraries while
+            # the first one runs the reference.
             while self._early or not self._idle:
                 self._idle.append(self._enlist(self._early.pop() if self._early else Worker()))
             return self._idle.pop()
 
     def _enlist(self, worker: Worker) -> Worker:
-        # A worker and its processes only take turns, and do so fastest on one core's cache.
+        # A worker and its processes mostly take turns, so they are fastest on one core's cache.
         is_pinned = self.size == len(cores()) and self.plan.confined
         free = cores()[len(self._workers) :] if is_pinned else []
         self._workers.append(worker)
@@ -176,11 +178,11 @@ class Pool(Graders):
 
 
 def grade_all(
-    graders: Graders, jobs: Iterable[tuple[T, Job | Contents | Graded]]
+    workers: Workers, jobs: Iterable[tuple[T, Job | Contents | Graded]]
 ) -> Iterator[tuple[T, Graded]]:
-    """Yield results as they come. Only a few jobs are held at a time, however long the class.
+    """Yield results as they come. Only a few jobs are held at a time, however large the class.
 
-    A Graded in place of a job is already settled, and passes straight through.
+    A Graded in place of a job is yielded unchanged.
     """
     done: queue.SimpleQueue[tuple[T, Future[Graded]]] = queue.SimpleQueue()
     running = 0
@@ -192,7 +194,7 @@ def grade_all(
         return tag, future.result()
 
     def start(tag: T, job: Job | Contents) -> None:
-        graders.submit(job).add_done_callback(lambda future: done.put((tag, future)))
+        workers.submit(job).add_done_callback(lambda future: done.put((tag, future)))
 
     for tag, job in jobs:
         if isinstance(job, Graded):
@@ -200,7 +202,7 @@ def grade_all(
             continue
         start(tag, job)
         running += 1
-        while running >= graders.size * WAITING_PER_WORKER or not done.empty():
+        while running >= workers.size * WAITING_PER_WORKER or not done.empty():
             yield collect()
     while running:
         yield collect()

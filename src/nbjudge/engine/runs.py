@@ -1,9 +1,10 @@
-"""A finished run of a notebook, after the repairs that need it to be run again."""
+"""Finishes a run of a notebook, and repeats it if an accident may have cost points."""
 
 from msgspec import Struct
 
+from nbjudge.engine.judged_run import JudgedRun
 from nbjudge.engine.kernel import Execution
-from nbjudge.engine.notebook_run import JudgedRun, PlainRun
+from nbjudge.engine.plain_run import PlainRun
 from nbjudge.model.assignment import File
 from nbjudge.model.notes import Note, note
 from nbjudge.model.results import Outcome, Verdict
@@ -12,13 +13,13 @@ ACCIDENTS = (Verdict.ERROR, Verdict.OUT_OF_TIME, Verdict.OUT_OF_MEMORY)
 
 
 class Finished(Struct, frozen=True):
-    """Cells are known by their labels."""
+    """The keys are the cells' labels."""
 
     executions: dict[str, Execution] = {}
     outcomes: dict[str, Outcome] = {}
     notes: list[Note] = []
-    written: tuple[File, ...] = ()  # all that this notebook and the earlier ones have left
-    in_order: set[str] = set()  # the tests whose outcome came before any test below them had run
+    written: tuple[File, ...] = ()  # the files that this notebook and the earlier ones have written
+    in_order: set[str] = set()  # tests that were scored before any test below them had run
 
 
 def finish(run: PlainRun) -> Finished:
@@ -35,7 +36,7 @@ def finish(run: PlainRun) -> Finished:
 
 
 def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
-    """Such a cell may break a test long after it has ended."""
+    """A scratch cell may break a later test, for example by leaving a thread running."""
     steps, outcomes = run.steps, first.outcomes
     has_passed = all(outcome.verdict is Verdict.PASSED for outcome in outcomes.values())
     if has_passed or all(step.code for step in steps.all):

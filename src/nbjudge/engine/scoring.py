@@ -1,4 +1,4 @@
-"""From how a test cell ran to its verdict, its points, and what a student may be told."""
+"""Works out a test's verdict, points and hint from how its cell ran."""
 
 import ast
 import builtins
@@ -50,7 +50,7 @@ def score(
 def _assignments(names: frozenset[str], cells: list[Step]) -> str:
     """The lines that give these names their values, if each is set by one short line.
 
-    They are quoted as handed in, because the values themselves could carry hidden inputs.
+    We quote the lines as handed in, because the values themselves could hold hidden inputs.
     """
     lines = dict.fromkeys(sorted(names), "")
     for step in cells:
@@ -67,7 +67,7 @@ def _assignments(names: frozenset[str], cells: list[Step]) -> str:
 
 
 def _broken_imports(test: Step, steps: Steps, cells: Mapping[str, Execution]) -> Iterator[Step]:
-    """The given cells that failed inside a student's module, and so left the test a name short."""
+    """The cells that failed inside a student's module, and so did not set a name for the test."""
     for step in (step for step in steps.all if step.index < test.index):
         failure = cells.get(step.label, Execution()).ran.failure
         place = failure and not step.is_test and students_place(failure, steps)
@@ -84,8 +84,8 @@ def _own_outcome(test: Step, execution: Execution, steps: Steps) -> Outcome:
         return Outcome(Verdict.ERROR, 0, cause=cause, detail=ran.crossing.refusal)
     if execution.halt or ran.failure:
         return _failed(test, execution, steps)
-    # Text that a program or a C library writes to stderr cannot be traced to whose code caused
-    # it. It counts against a test only if that test uses nothing of the student's.
+    # We cannot tell whose code made a subprocess or a C library write to stderr. So such text fails
+    # a test only if the test uses nothing of the student's.
     uses_answers = steps.script.tests[test.slot].reads & steps.script.answer_names
     if ran.instructor_stderr or (
         ran.raw_stderr and not uses_answers and not ran.crossing.student_wrote_stderr
@@ -122,7 +122,10 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
         # The text comes from the notebook as handed in. The process only gave the line's number.
         source, number = place[0].source, place[1]
         line = source.split("\n")[number - 1].strip()[:LONGEST_LINE]
-        function, message = syntax.function_at(source, number), _retold(failure, source, number)
+        function, message = (
+            syntax.function_at(source, number),
+            _safe_message(failure, source, number),
+        )
         outcome = replace(outcome, line=line, function=function, message=message)
     if execution.halt:
         return replace(outcome, verdict=execution.halt.verdict, cause=execution.halt.cause)
@@ -136,14 +139,15 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
             return NOT_ANSWERED
     if failure.kind == "AssertionError" and not (failure.student or place):
         return replace(outcome, verdict=Verdict.WRONG, hint=_hint(failure, steps))
-    # The student's process chose this word, so only a built-in class's name may pass.
+    # The student's process chose this name, so show it only if it is a built-in exception.
     kind = getattr(builtins, failure.kind, None)
     known = isinstance(kind, type) and issubclass(kind, BaseException)
     return replace(outcome, error=failure.kind if known else "Exception")
 
 
-def _retold(failure: Failure, source: str, number: int) -> str:
-    """The error's text, if the student's own code bears it out. Any other may hold a secret."""
+def _safe_message(failure: Failure, source: str, number: int) -> str:
+    """The error's message, if we can confirm it from the student's code. Any other message may hold
+    hidden data."""
     unknown = re.fullmatch(r"name '(\w+)' is not defined", failure.message)
     if failure.kind == "NameError" and unknown:
         return unknown[0] if unknown[1] in syntax.words(source.split("\n")[number - 1]) else ""
@@ -176,6 +180,7 @@ def _raises_a_result(step: Step, number: int) -> bool:
 
 
 def students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:
+    """The innermost cell or module of the student's in the traceback, and the line number."""
     for label, number in reversed(failure.student_frames or failure.frames):
         step = steps.written_by_student(label)
         if step and 0 < number <= step.source.count("\n") + 1:
@@ -184,7 +189,8 @@ def students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:
 
 
 def _hint(failure: Failure, steps: Steps) -> str:
-    """The message of the assert that has failed. One that was only waiting for a value has none."""
+    """The message of the assert that failed. There is none if the error came from a call inside
+    it."""
     label, number = failure.frames[-1] if failure.frames else ("", 0)
     step = steps.by_label.get(label)
     return syntax.hint_at(step.code.cell.source, number) if step and step.code else ""

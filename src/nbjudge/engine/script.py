@@ -20,24 +20,28 @@ class Code(Struct, frozen=True):
     slot: int
     label: str  # its file name in tracebacks
     cell: Cell
-    classes: tuple[str, ...]  # those that it defines where students can see it
+    classes: tuple[str, ...]  # the classes that it defines, except in a hidden part
 
 
 class Test(Struct, frozen=True):
-    judged: str  # its text, with a call at the start of the hidden part
+    """What a test's code does with names. "Tools" are imports, functions and classes."""
+
+    judged: str  # its source, with a call of BOUNDARY where the hidden part starts
     reads: frozenset[str]  # the globals that it reads, itself or through the instructor's functions
-    sets: frozenset[str]  # or deletes, or patches
-    deletes: frozenset[str]  # or patches
-    quoted: frozenset[str]  # words in quotes, if it looks names up by them
+    sets: frozenset[str]  # the globals that it sets, deletes or patches
+    deletes: frozenset[str]  # the globals that it deletes or patches
+    quoted: frozenset[str]  # names in strings, if it uses `globals()` or the like
     lists_names: bool  # it goes through the whole namespace
-    definitions: str  # the imports, functions and classes of its visible part,
-    defined: frozenset[str]  # their names,
-    shown: frozenset[str]  # and the other names that the visible part sets
+    definitions: str  # the source of the tools of its visible part
+    defined: frozenset[str]  # the names of those tools
+    shown: frozenset[str]  # the other names that the visible part sets
     reads_source: bool
-    identifiers: frozenset[str]  # all those of its code and of those functions
+    # All names in its code, and in the instructor's functions that it uses.
+    identifiers: frozenset[str]
 
 
 def closure(names: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
+    """These names, and all that can be reached from them through `links`."""
     found: set[str] = set()
     pending = list(names)
     while pending:
@@ -79,7 +83,9 @@ class Script:
                 self.given.append(self.code[slot])
                 self.given_reads |= syntax.free(cell.source)
         # Whether a given cell, which runs in the student's process too, has a hidden part.
-        self.gives_secret = any(code.cell.source != code.cell.released for code in self.given)
+        self.given_has_hidden_part = any(
+            code.cell.source != code.cell.released for code in self.given
+        )
 
     def _analyse(self, cell: Cell) -> Test:
         links = {name: syntax.globals_read(tool) for name, tool in self.tools.items()}
@@ -113,21 +119,21 @@ class Script:
         )
 
     def sources(self, judge: bool) -> dict[str, str]:
-        """What one side may compile ahead, by label."""
+        """The cells that one side's server may see and compile in advance, by label."""
         if judge:
             return {self.code[slot].label: test.judged for slot, test in self.tests.items()}
         return {code.label: code.cell.source for code in self.given}
 
 
 def visible_lines(cell: Cell) -> int:
-    """From the first line that students did not get, everything counts as hidden."""
+    """The number of visible lines. All from the first line that students did not get is hidden."""
     whole, released = cell.source.split("\n"), cell.released.split("\n")
     pairs = enumerate(zip(whole, released, strict=False))
     return next((number for number, (a, b) in pairs if a != b), min(len(whole), len(released)))
 
 
 def _with_boundary(cell: Cell) -> str:
-    """The call takes the place of the comment that opens the hidden part."""
+    """Put a call of BOUNDARY in place of the comment that opens the hidden part."""
     lines, first = cell.source.split("\n"), visible_lines(cell)
     if first == len(lines):
         return cell.source

@@ -24,7 +24,7 @@ EXIT_CODE = Decoder(int)
 
 
 def start_launcher(environment: Mapping[str, str] | None = None) -> Process:
-    """It loads IPython and NumPy while it waits to hear what it is for."""
+    """The launcher starts loading IPython and NumPy at once, before it knows the assignment."""
     inline = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
     return Process("nbjudge.engine.launcher", {**(environment or clean_environment()), **inline})
 
@@ -34,7 +34,7 @@ class Side(Struct, frozen=True, eq=False):
 
     judge: bool
     scratch: Scratch | None
-    cells: dict[str, str]  # the instructor's that it may see, by label
+    cells: dict[str, str]  # the instructor's cells that this side may see, by label
 
 
 class Child(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Child(Struct, frozen=True):
 
 class Servers:
     def __init__(self, plan: Plan, folder: Path | None, launcher: Process | None) -> None:
-        """With `folder`, notebooks run there as they would for its owner, not in scratch."""
+        """With `folder`, notebooks run there with the user's environment, and not in scratch."""
         self._plan, self._folder = plan, folder
         self._temporary = Path(tempfile.mkdtemp(prefix="nbjudge-")).resolve()
         environment = {"NBGRADER_EXECUTION": "validate" if folder else "autograde"}
@@ -103,7 +103,7 @@ class Servers:
     def start(
         self, side: Side, link: socket.socket, leading: tuple[Run, ...], pictures: bool
     ) -> Child:
-        """A process that has run the `leading` cells, and that holds `link` to the other side."""
+        """Start a process that has run the `leading` cells, and holds `link` to the other side."""
         if not self._plan.confined:
             return self._spawn(side, link)
         key = side, leading, pictures and bool(leading)
@@ -122,7 +122,7 @@ class Servers:
                     control.link.send(b"-")
                     return control.receive(EXIT_CODE)
                 except (Broken, OSError):
-                    _kill_members(pid)  # the server has died, and cannot
+                    _kill_members(pid)  # the server has died, so we must end the child
                     raise
 
         return Child(channel, pid, stop, ready.leading)
@@ -139,7 +139,7 @@ class Servers:
         return control, _await(control)
 
     def _spawn(self, side: Side, link: socket.socket) -> Child:
-        """The launcher itself runs the notebook, while the next one loads its libraries."""
+        """Without confinement, each notebook runs in a launcher of its own."""
         process, channel = self._launcher, self._control
         if self._is_warm:
             process, channel = self._launcher, self._control = self._launch()

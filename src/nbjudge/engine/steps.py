@@ -1,4 +1,4 @@
-"""One student's code cells, in the order in which they run. They are analysed only on need."""
+"""One student's code cells, in the order in which they run. They are analysed only if needed."""
 
 import ast
 import builtins
@@ -23,7 +23,7 @@ class Step(Struct, frozen=True):
     label: str
     source: str
     student: bool  # whether the student wrote it
-    code: Code | None = None  # the instructor's cell that it is
+    code: Code | None = None  # the instructor's cell that it matches; None if the student added it
 
     @property
     def is_test(self) -> bool:
@@ -54,10 +54,10 @@ class Steps:
                 self.all.append(Step(index, code.label, source, student, code))
         self.by_label = {step.label: step for step in self.all}
         self.tests = [step for step in self.all if step.is_test]
-        self.theirs = [step for step in self.all if step.student]
+        self.by_student = [step for step in self.all if step.student]
 
     def written_by_student(self, label: str) -> Step | None:
-        """Their cell or their module that has this label in a traceback."""
+        """The student's cell or module that has this label in a traceback."""
         if label in self._modules:
             text = self._modules[label].decode("utf-8-sig", "replace").replace("\r\n", "\n")
             return Step(-1, label, text, student=True)
@@ -75,7 +75,8 @@ class Steps:
         return steps
 
     def as_released(self, tests: list[Step]) -> "Steps":
-        """As far as the last of these tests, with nothing hidden, and only the tests they need."""
+        """The steps down to the last of these tests, with nothing hidden. Other tests are kept only
+        if they set a name that is needed."""
         steps = self.without_hidden_parts(self.script.tests)
         names, slots = self.reading(frozenset(self.script.names)), {test.slot for test in tests}
         above, steps.all = steps.all[: self.all.index(tests[-1]) + 1], []
@@ -89,12 +90,12 @@ class Steps:
 
     @cached_property
     def _words(self) -> dict[str, set[str]]:
-        return {step.label: syntax.words(step.source) for step in self.theirs}
+        return {step.label: syntax.words(step.source) for step in self.by_student}
 
     def reading(self, names: frozenset[str]) -> set[str]:
         """Those of `names` that the code on the student's side reads as globals."""
         found = self.script.given_reads & names
-        for step in self.theirs if names else ():
+        for step in self.by_student if names else ():
             if not names.isdisjoint(self._words[step.label]) and syntax.may_read(
                 step.source, names
             ):
@@ -103,8 +104,8 @@ class Steps:
 
     @cached_property
     def binds(self) -> dict[str, set[str]]:
-        """By label, for the cells in which the student has written something."""
-        written = (s for s in self.theirs if not (s.code and s.source == s.code.cell.source))
+        """The names that each cell sets, by label, for cells in which the student has written."""
+        written = (s for s in self.by_student if not (s.code and s.source == s.code.cell.source))
         return {step.label: syntax.binds(step.source) for step in written}
 
     def _uses(self, test: Step) -> frozenset[str]:
@@ -121,7 +122,7 @@ class Steps:
         ]
 
     def answered_below(self, test: Step) -> bool:
-        """Whether a later cell, that is not meant to, defines something that the test uses."""
+        """Whether a cell below the test sets a name that it uses, and was not meant to set it."""
         return any(
             self.binds[step.label]
             & self._uses(test) - set(step.code.cell.defines if step.code else ())
@@ -151,10 +152,11 @@ class Steps:
         return [step for label, step in (cells | authors).items() if label in found]
 
     def reused_names(self) -> set[str]:
-        """The names that the student has taken for their own variables, though the instructor's
-        code needs them for something else. `data = data[1:]` changes the data, and is no reuse."""
+        """Names that the student uses for their own variables, though the instructor's code needs
+        them. `sum = 0` is an example. `data = data[1:]` is not, because it changes the given
+        data."""
         script, taken = self.script, set()
-        for step in self.theirs:
+        for step in self.by_student:
             is_given = step.code and step.code.cell.role is not Role.ANSWER
             original = syntax.binds(step.code.cell.source) if step.code and is_given else set()
             for statement in syntax.statements(step.source):
@@ -175,7 +177,7 @@ class Steps:
             links[step.label] = syntax.reads(step.source)
             for name in self.binds[step.label]:
                 links[name].add(step.label)
-        answers = [step.source for step in self.theirs if step.code] if own else []
+        answers = [step.source for step in self.by_student if step.code] if own else []
         roots = self.script.answer_names.union("*", *map(syntax.reads, answers))
         return {step.label for step in own} - closure(roots, links)
 

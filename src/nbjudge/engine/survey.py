@@ -1,6 +1,7 @@
-"""Runs the reference, in a plain kernel and then with the judge, to learn how to grade a notebook.
+"""Runs the reference, first plainly and then with the judge, to learn how to grade a notebook.
 
-Each judged run teaches something that the next one starts from, until a run teaches nothing new.
+Each judged run starts from what the one before it learned. This repeats until nothing new is
+learned. The result is a Survey: see model/survey.py.
 """
 
 import ast
@@ -10,12 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbjudge.engine import figures
+from nbjudge.engine.checking_run import CheckingRun
+from nbjudge.engine.judged_run import JudgedRun
 from nbjudge.engine.limits import MISSING_FILE
-from nbjudge.engine.notebook_run import JudgedRun, PlainRun, Setting
-from nbjudge.engine.plain_run import CheckingRun
+from nbjudge.engine.plain_run import PlainRun
 from nbjudge.engine.runs import Finished
 from nbjudge.engine.script import Test
 from nbjudge.engine.servers import modules_in
+from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.engine.watched_runs import (
     HISTORY,
@@ -30,12 +33,15 @@ from nbjudge.model.survey import FIGURES, Survey
 from nbjudge.notebook import syntax
 from nbjudge.notebook.template import unanswered
 
-# A test that the reference does not get through may do any of this past the point where it fails.
+# If the reference fails a test, the rest of that test is never watched. These words suggest that
+# the rest cannot run in the judge.
 SUSPECT = {"patch", "setattr", "delattr", "process_time", "eval", "exec", "subprocess", "signal"}
 OF_FILES = {"open", "Path", "os", "tempfile", "read_csv", "to_csv", "load", "loadtxt", "imread"}
-# Watching slows a run, and protection must not depend on this machine's speed.
-PATIENCE, SPARE_SECONDS = 5, 20
-MOST_ONE_BY_ONE = 3  # tests given up singly, in case the others fail only because that one did
+# The reference gets extra time, because watching slows it down. Whether a test is protected must
+# not depend on this machine's speed.
+TIMES_THE_LIMIT, SPARE_SECONDS = 5, 20
+# Up to this many tests are made unprotected one at a time, because one may make the others fail.
+MOST_ONE_BY_ONE = 3
 
 
 def all_unprotected(steps: Steps, reason: str) -> Survey:
@@ -45,7 +51,7 @@ def all_unprotected(steps: Steps, reason: str) -> Survey:
 def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
     """`steps` are the reference's. Also returns the files that it leaves for the next notebook."""
     limits = setting.plan.limits
-    seconds = limits.seconds and PATIENCE * limits.seconds + SPARE_SECONDS
+    seconds = limits.seconds and TIMES_THE_LIMIT * limits.seconds + SPARE_SECONDS
     patient = replace(setting.plan, limits=replace(limits, seconds=seconds))
     # The reference is trusted, so in its plain run the tests always find their hidden files.
     watched = replace(setting, plan=replace(patient, hidden=()))
@@ -88,7 +94,7 @@ def _unchecked(steps: Steps, setting: Setting, plain: PlainRun) -> tuple[int, ..
         for test in steps.tests
         if test.code and test.slot in setting.survey.judged
         if test.source != test.code.cell.released
-        or _gist(run.outcomes[test.label]) != _gist(plain.outcomes[test.label])
+        or _comparable(run.outcomes[test.label]) != _comparable(plain.outcomes[test.label])
     )
 
 
@@ -118,13 +124,16 @@ def _sets_attributes(source: str) -> bool:
 
 
 class _Search:
-    """For a survey under which each test goes in the judge as it did in the plain run."""
+    """Searches for a survey with which each test has the same result in the judge as in the plain
+    run."""
 
     def __init__(self, steps: Steps, setting: Setting, plain: PlainRun) -> None:
         self._steps, self._setting, self._plain = steps, setting, plain
         self._adopted: dict[int, set[str]] = defaultdict(set)
         self._refused: set[int] = set()
-        self._peeking: set[int] = set()  # tests of an answer that opens a hidden file
+        self._needs_hidden_file: set[int] = (
+            set()
+        )  # tests whose reference answer opens a hidden file
         self._changed_modules: set[str] = set()
 
     def settle(self, survey: Survey) -> Survey:
@@ -141,8 +150,11 @@ class _Search:
                     other, fewer = self._converge(replace(survey, **{name: value}))
                     if len(fewer) < len(failing):
                         survey, failing = other, fewer
-            # The plain run would pass these, but no student has the file that the reference opens.
-            failing = {slot: why for slot, why in failing.items() if slot not in self._peeking}
+            # Keep these protected. They would pass if unprotected, but only by reading a hidden
+            # file.
+            failing = {
+                slot: why for slot, why in failing.items() if slot not in self._needs_hidden_file
+            }
             if not failing:
                 return survey
             given_up += 1
@@ -151,7 +163,8 @@ class _Search:
         return replace(survey, judged={})
 
     def _converge(self, survey: Survey) -> tuple[Survey, dict[int, str]]:
-        """Also returns the tests that still go otherwise than in the plain run, and how."""
+        """Repeat the judged run until it learns nothing new. Also return the tests whose result
+        still differs from the plain run's, with the reason."""
         while True:
             setting = replace(self._setting, survey=survey, pictures=survey.pictures)
             run = WatchedJudgedRun(self._steps, setting, self._adopted).run()
@@ -170,7 +183,7 @@ class _Search:
 
     def _confirm(self, survey: Survey) -> tuple[Survey, dict[int, str]]:
         setting = replace(self._setting, survey=survey, pictures=survey.pictures)
-        # Its server, with the leading cells and their figures, then serves the students too.
+        # Draw what a student's run draws, so that the students can use the same server.
         setting = replace(setting, drawn=figures.for_graders(self._steps)).unseen(self._steps)
         run = JudgedRun(self._steps, setting).run()
         failing = self._differences(run)
@@ -182,14 +195,14 @@ class _Search:
         found = {}
         for step in (step for step in self._steps.tests if step.label in run.outcomes):
             wanted, got = self._plain.outcomes[step.label], run.outcomes[step.label]
-            if _gist(wanted) != _gist(got):
+            if _comparable(wanted) != _comparable(got):
                 cause = got.detail.strip().partition("\n")[0] or got.cause or got.verdict
                 if run.executions[step.label].ran.crossing.refusal:
                     self._refused.add(step.slot)
                 if self._setting.plan.hidden and got.line and got.error in MISSING_FILE:
-                    self._peeking.add(step.slot)
+                    self._needs_hidden_file.add(step.slot)
                 else:
-                    self._peeking.discard(step.slot)
+                    self._needs_hidden_file.discard(step.slot)
                 found[step.slot] = f"the reference passes it only there ({cause!s:.150})"
         return found
 
@@ -199,7 +212,7 @@ def _allowing_for_the_rest(survey: Survey, slot: int, test: Test, outcome: Outco
     if not (access := survey.judged.get(slot)):
         return survey
     needs = {ANY_OPERATOR, SUBCLASSES, *(f".{word}" for word in test.identifiers)}
-    if outcome.verdict is not Verdict.WRONG:  # it may not have come to the answer's figure
+    if outcome.verdict is not Verdict.WRONG:  # the test may have stopped before it used a figure
         needs.add(FIGURES)
     access = replace(
         access, needs=access.needs | needs, random=access.random or "seed" in test.identifiers
@@ -208,5 +221,5 @@ def _allowing_for_the_rest(survey: Survey, slot: int, test: Test, outcome: Outco
     return replace(survey, judged=survey.judged | {slot: access}, files=files)
 
 
-def _gist(outcome: Outcome) -> tuple[object, ...]:
+def _comparable(outcome: Outcome) -> tuple[object, ...]:
     return outcome.points, outcome.verdict, outcome.test_line

@@ -1,4 +1,4 @@
-"""Runs of the reference that look at both processes between cells, and note what they see."""
+"""Runs of the reference that observe the processes between cells, for `survey.py`."""
 
 import ast
 import builtins
@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from nbjudge.engine.judged_run import JudgedRun
 from nbjudge.engine.kernel import Execution, Kernel
-from nbjudge.engine.notebook_run import JudgedRun, PlainRun, Setting
+from nbjudge.engine.plain_run import PlainRun
 from nbjudge.engine.script import Test, closure, tools_of
 from nbjudge.engine.servers import modules_in
+from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Step, Steps
 from nbjudge.model.assignment import Role
 from nbjudge.model.survey import FIGURES, Access, Survey
@@ -26,7 +28,7 @@ class _Given(NamedTuple):
     """What a given cell did in the plain run."""
 
     is_shareable: bool  # one run of it would do for every student
-    goes_on: bool  # it found the global generators as the last given cell left them
+    goes_on: bool  # no other cell used the global generators since the last given cell
     draws: bool
 
 
@@ -68,7 +70,8 @@ class WatchedPlainRun(PlainRun):
             if step.slot not in self._facts or not self._facts[step.slot].is_shareable:
                 break
             found.append(step)
-        # Students edit a cell that asks for their name, which can as well run after the rest.
+        # Leave out a cell that only sets constants that no leading cell reads, such as `NAME = ""`.
+        # Students edit such a cell, and it can run after the others.
         words = set().union(*(syntax.free(step.source) for step in found))
         return tuple(
             step.slot
@@ -78,13 +81,15 @@ class WatchedPlainRun(PlainRun):
 
 
 class WatchedJudgedRun(JudgedRun):
-    """A name is the judge's for as long as both sides hold the same under it."""
+    """Learns which names are the student's. A name stays the judge's own for as long as it has the
+    same value on both sides."""
 
     watched = True
 
     def __init__(self, steps: Steps, setting: Setting, adopted: dict[int, set[str]]) -> None:
         super().__init__(steps, setting)
-        self.changed_modules: set[str] = set()  # the course's, whose variables an answer changes
+        # The course's modules whose variables an answer changes.
+        self.changed_modules: set[str] = set()
         self._adopted = adopted  # by test: given names that change during it, on one side only
         self.has_news = False
         self._judged: dict[int, Access] = {}
@@ -96,7 +101,7 @@ class WatchedJudgedRun(JudgedRun):
         for name, tool in (pair for source in sources for pair in tools_of(source).items()):
             self._links[name] |= syntax.globals_read(tool) | syntax.declared_global(tool)
         self._tools = set(self._links)
-        answers = [step.source for step in steps.theirs]
+        answers = [step.source for step in steps.by_student]
         self._read_in_calls = closure((n for s in answers for n in tools_of(s)), self._links)
         self._read = closure((n for s in answers for n in syntax.free(s)), self._links)
 
@@ -123,7 +128,7 @@ class WatchedJudgedRun(JudgedRun):
     def _cell(self, step: Step) -> None:
         assert step.code
         names = closure(syntax.free(step.source), self._links) | syntax.binds(step.source)
-        # What is already theirs stays so, unless a given cell sets it afresh.
+        # A name that is already the student's stays so, unless a given cell sets it again.
         names -= self._theirs
         before = self._look(self.student, names)
         super()._cell(step)
@@ -149,7 +154,8 @@ class WatchedJudgedRun(JudgedRun):
         skipped = tuple(sorted({*self._skipped.get(step.slot, ()), *ours.failed}))
         if ours.failed:
             self._skipped[step.slot], self.has_news = skipped, True
-        # With another answer, a statement that needs one may change what it now leaves alone.
+        # A statement that needs an answer may change more with a student's answer than with the
+        # reference. So every name that it could change becomes the student's.
         statements = syntax.statements(step.source)
         touched = (syntax.changed_by(statements[n]) for n in skipped if n < len(statements))
         own_tools = self._tools - (
@@ -158,7 +164,8 @@ class WatchedJudgedRun(JudgedRun):
         self._theirs |= set().union(*touched) - own_tools
 
     def _data(self, step: Step) -> set[str]:
-        """What the given cells make and the tests only read. A class counts, for its attributes."""
+        """The names that given cells set and tests only read. Classes count too, because their
+        attributes can change."""
         script = self.steps.script
         functions = {n for n, tool in script.tools.items() if not isinstance(tool, ast.ClassDef)}
         made = set().union(*(syntax.binds(code.cell.source) for code in script.given))
@@ -214,7 +221,7 @@ class WatchedJudgedRun(JudgedRun):
         )
         if ours.patches:
             self._patches[step.slot] = ours.patches
-        apart -= self._adopted[step.slot]  # each run must teach something new, or be the last
+        apart -= self._adopted[step.slot]  # only new names count, so that the search ends
         self._adopted[step.slot] |= apart
         self._theirs |= apart
         variables = _changed_variables(before, theirs)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import psutil
 from msgspec.msgpack import Decoder, encode
 
-from nbjudge.engine.grader import Grader
+from nbjudge.engine.autograder import Autograder
 from nbjudge.engine.kernel import ABANDONED
 from nbjudge.engine.orders import ORDER, SURVEYS, Brief, Order, Response, fault, over_budget
 from nbjudge.engine.servers import start_launcher
@@ -28,7 +28,7 @@ from nbjudge.wire.launch import Process, connect, when_orphaned
 class OrderHandler:
     def __init__(self, brief: Brief, launcher: Process) -> None:
         self._brief = brief
-        self._grader: Grader | None = Grader(brief.plan, launcher=launcher)
+        self._autograder: Autograder | None = Autograder(brief.plan, launcher=launcher)
         self._surveys = b""
 
     def answer(self, order: Order) -> Response:
@@ -44,14 +44,14 @@ class OrderHandler:
         return answer
 
     def _carry_out(self, order: Order) -> Response:
-        grader = self._grader = self._grader or Grader(self._brief.plan)
+        autograder = self._autograder = self._autograder or Autograder(self._brief.plan)
         if order.job is None:
-            return Response(surveys=encode(grader.learn()))
-        if order.surveys != self._surveys or not grader.surveys:
-            grader.surveys, self._surveys = SURVEYS.decode(order.surveys), order.surveys
+            return Response(surveys=encode(autograder.learn()))
+        if order.surveys != self._surveys or not autograder.surveys:
+            autograder.surveys, self._surveys = SURVEYS.decode(order.surveys), order.surveys
         if not (isinstance(order.job, Contents) and order.seconds < math.inf):
-            return Response(grader.grade(order.job))
-        # On the server, even reading a submission has a limit on memory.
+            return Response(autograder.grade(order.job))
+        # For the web server, even reading the uploaded files has a memory limit.
         limit = self._brief.plan.limits.memory_mb
         try:
             with _memory_limit(limit * MB):
@@ -59,12 +59,12 @@ class OrderHandler:
         except MemoryError:
             problem = note("Reading the files took more than {limit} MB of memory.", limit=limit)
             return Response(Graded(Result(problem=problem)))
-        return Response(grader.grade(submission, order.seconds))
+        return Response(autograder.grade(submission, order.seconds))
 
     def close(self) -> None:
-        grader, self._grader = self._grader, None
-        if grader:
-            grader.close()
+        autograder, self._autograder = self._autograder, None
+        if autograder:
+            autograder.close()
 
 
 @contextlib.contextmanager

@@ -12,9 +12,9 @@ from nbjudge.engine import executed, figures, survey
 from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.marking import Earlier, Marked, mark
 from nbjudge.engine.meter import Budget
-from nbjudge.engine.notebook_run import Setting
 from nbjudge.engine.script import Script
 from nbjudge.engine.servers import Servers
+from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Steps
 from nbjudge.errors import CannotGrade
 from nbjudge.model.assignment import MB, File, Notebook, Plan
@@ -26,14 +26,14 @@ from nbjudge.submission.answers import digests
 from nbjudge.submission.recognise import Submission, prepare
 from nbjudge.wire.launch import Process
 
-LEAST_FREE = 16 * MB  # with less, an error may be the disk's and not the student's
+LEAST_FREE = 16 * MB  # with less free disk, an error may not be the student's fault
 
 
-class Grader:
+class Autograder:
     def __init__(
         self, plan: Plan, folder: Path | None = None, launcher: Process | None = None
     ) -> None:
-        """`folder` is for a student's own check, which runs beside their files."""
+        """`folder` is given for a student's own check, which runs among their files."""
         self.surveys: dict[str, Survey] = {}  # by notebook; learned at the first job if not given
         self._plan = plan
         self._servers = Servers(plan, folder, launcher)
@@ -69,7 +69,8 @@ class Grader:
         return surveys
 
     def grade(self, job: Job | Contents | Submission, seconds: float = math.inf) -> Graded:
-        """A Job is made by whoever reads its result, so nothing is kept from them.
+        """A Job comes from our own code, such as the reference's job, so its result may show hidden
+        data. Contents and a Submission come from a student.
 
         Raises OverBudget once the cells of all its runs have used `seconds`.
         """
@@ -107,7 +108,7 @@ class Grader:
                 budget=budget,
                 keeps_files=work is not job.works[-1],  # as in nbgrader, later notebooks find them
             )
-            if is_trusted:  # a program reads this result
+            if is_trusted:  # no grader looks at this job's figures
                 setting = replace(setting, drawn=setting.unseen(steps).drawn)
             try:
                 marking, earlier = mark(steps, setting, earlier, is_trusted)
