@@ -37,9 +37,8 @@ def safe_to_show(
         if not saw_hidden_data and (label in judged.in_order or not hidden):
             safe.add(label)
         execution = judged.executions[label]
-        saw_hidden_data |= label in hidden and (
-            execution.ran.crossing.sent_hidden_data or execution.fatal
-        )
+        may_have_sent = execution.ran.crossing.sent_hidden_data or execution.fatal
+        saw_hidden_data |= label in hidden and may_have_sent
     return safe, saw_hidden_data or bool(hidden and judged.outcomes.keys() - judged.in_order)
 
 

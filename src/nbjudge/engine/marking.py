@@ -23,7 +23,7 @@ ONLY_IN_THE_JUDGE = note("The test fails when the notebook runs from top to bott
 
 
 class Earlier(Struct, frozen=True):
-    """What a submission's earlier notebooks leave to the next."""
+    """What an attempt's earlier notebooks leave to the next."""
 
     judged_files: tuple[File, ...] = ()
     plain_files: tuple[File, ...] = ()  # these may hold hidden data, so only a plain run gets them

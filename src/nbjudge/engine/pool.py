@@ -83,8 +83,7 @@ class Worker:
         self.channel = Channel(self.process.link)
 
     def carry_out(self, order: Order) -> Response | None:
-        """Return None if the worker's own process uses too much time, as a very odd file may
-        cause."""
+        """Return None if the worker itself takes too long, as it may on a very odd file."""
         self.channel.link.settimeout(1)
         self.channel.post(order)
         most = None

@@ -42,9 +42,7 @@ def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
     if has_passed or all(step.code for step in steps.all):
         return
     scratch = steps.scratch
-    left_thread = any(
-        first.executions[k].ran.left_thread for k in scratch & first.executions.keys()
-    )
+    left_thread = any(e.ran.left_thread for k, e in first.executions.items() if k in scratch)
     verdicts = (*ACCIDENTS, Verdict.WRONG) if left_thread else ACCIDENTS  # a thread may print
     suspects = [label for label, outcome in outcomes.items() if outcome.verdict in verdicts]
     if not (suspects and scratch):

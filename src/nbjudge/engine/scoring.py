@@ -56,9 +56,8 @@ def _assignments(names: frozenset[str], cells: list[Step]) -> str:
     for step in cells:
         for statement in syntax.statements(step.source):
             for name in names & syntax.changed_by(statement):
-                is_plain = isinstance(statement, ast.Assign) and name not in syntax.read_by(
-                    statement
-                )
+                is_assignment = isinstance(statement, ast.Assign)
+                is_plain = is_assignment and name not in syntax.read_by(statement)
                 text = ast.get_source_segment(step.source, statement) if is_plain else ""
                 lines[name] = (
                     text if text and "\n" not in text and len(text) <= LONGEST_LINE else ""
@@ -87,9 +86,8 @@ def _own_outcome(test: Step, execution: Execution, steps: Steps) -> Outcome:
     # We cannot tell whose code made a subprocess or a C library write to stderr. So such text fails
     # a test only if the test uses nothing of the student's.
     uses_answers = steps.script.tests[test.slot].reads & steps.script.answer_names
-    if ran.instructor_stderr or (
-        ran.raw_stderr and not uses_answers and not ran.crossing.student_wrote_stderr
-    ):
+    may_be_students = uses_answers or ran.crossing.student_wrote_stderr
+    if ran.instructor_stderr or (ran.raw_stderr and not may_be_students):
         cause = note("The test reported a problem on stderr.")
         return Outcome(Verdict.WRONG, 0, cause=cause, detail=ran.instructor_stderr)
     points = ran.credit.points if ran.credit else maximum
@@ -122,10 +120,8 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
         # The text comes from the notebook as handed in. The process only gave the line's number.
         source, number = place[0].source, place[1]
         line = source.split("\n")[number - 1].strip()[:LONGEST_LINE]
-        function, message = (
-            syntax.function_at(source, number),
-            _safe_message(failure, source, number),
-        )
+        function = syntax.function_at(source, number)
+        message = _safe_message(failure, source, number)
         outcome = replace(outcome, line=line, function=function, message=message)
     if execution.halt:
         return replace(outcome, verdict=execution.halt.verdict, cause=execution.halt.cause)
@@ -189,8 +185,7 @@ def students_place(failure: Failure, steps: Steps) -> tuple[Step, int] | None:
 
 
 def _hint(failure: Failure, steps: Steps) -> str:
-    """The message of the assert that failed. There is none if the error came from a call inside
-    it."""
+    """The message of the assert that failed. Empty if the error came from a call inside it."""
     label, number = failure.frames[-1] if failure.frames else ("", 0)
     step = steps.by_label.get(label)
     return syntax.hint_at(step.code.cell.source, number) if step and step.code else ""

@@ -124,16 +124,13 @@ def _sets_attributes(source: str) -> bool:
 
 
 class _Search:
-    """Searches for a survey with which each test has the same result in the judge as in the plain
-    run."""
+    """Searches for a survey that gives each test the same result in the judge and the plain run."""
 
     def __init__(self, steps: Steps, setting: Setting, plain: PlainRun) -> None:
         self._steps, self._setting, self._plain = steps, setting, plain
         self._adopted: dict[int, set[str]] = defaultdict(set)
         self._refused: set[int] = set()
-        self._needs_hidden_file: set[int] = (
-            set()
-        )  # tests whose reference answer opens a hidden file
+        self._needs_hidden_file: set[int] = set()  # tests whose reference answer opens one
         self._changed_modules: set[str] = set()
 
     def settle(self, survey: Survey) -> Survey:

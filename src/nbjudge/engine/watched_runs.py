@@ -49,10 +49,8 @@ class WatchedPlainRun(PlainRun):
             return super()._cell(step)
         before = self.student.observe(Observe(resources=True))
         super()._cell(step)
-        after, execution = (
-            self.student.observe(Observe(resources=True)),
-            self.executions[step.label],
-        )
+        after = self.student.observe(Observe(resources=True))
+        execution = self.executions[step.label]
         scratch = self.setting.student.scratch
         is_shareable = not (after.unshareable or execution.halt or execution.ran.failure)
         is_shareable = is_shareable and not (scratch and scratch.written())
@@ -145,10 +143,8 @@ class WatchedJudgedRun(JudgedRun):
     def _compare(self, step: Step, changed: set[str]) -> None:
         self._look(self.judge)
         self._catch_up(step.slot + 1)
-        theirs, ours = (
-            self._look(self.student, changed),
-            self.judge.observe(Observe(tuple(changed))),
-        )
+        theirs = self._look(self.student, changed)
+        ours = self.judge.observe(Observe(tuple(changed)))
         same = {n for n in changed if theirs.fingerprints.get(n) == ours.fingerprints.get(n)}
         self._theirs = (self._theirs | changed) - same
         skipped = tuple(sorted({*self._skipped.get(step.slot, ()), *ours.failed}))
@@ -158,9 +154,8 @@ class WatchedJudgedRun(JudgedRun):
         # reference. So every name that it could change becomes the student's.
         statements = syntax.statements(step.source)
         touched = (syntax.changed_by(statements[n]) for n in skipped if n < len(statements))
-        own_tools = self._tools - (
-            syntax.binds(step.source) - same
-        )  # as in `np.testing.check(f())`
+        # Tools are exempt: `np.testing.check(f())` must not make `np` the student's.
+        own_tools = self._tools - (syntax.binds(step.source) - same)
         self._theirs |= set().union(*touched) - own_tools
 
     def _data(self, step: Step) -> set[str]:

@@ -46,8 +46,7 @@ class StudentLink(Peer):
 
     @property
     def effort(self) -> float:
-        """The seconds that crossing has cost this test, estimated from counts so that all machines
-        agree."""
+        """The seconds that crossing has cost this test, from counts, so that all machines agree."""
         looking = 2 * self.values.effort  # both sides check the mirrored values for changes
         return self.packets * PACKET_SECONDS + self.channel.traffic * BYTE_SECONDS + looking
 
@@ -67,9 +66,8 @@ class StudentLink(Peer):
         for name in (*access.theirs, *access.wanted):
             self._names.pop(name, None)
         self._wanted = WatchedNames(self._names, set(access.wanted) - access.imports.keys())
-        self._shared, self._shown = (
-            WatchedNames(self._names, n) for n in (access.shared, test.shown)
-        )
+        self._shared = WatchedNames(self._names, access.shared)
+        self._shown = WatchedNames(self._names, test.shown)
         self.operations.begin_test()
         self._patches: dict[str, Any] = dict(self.patchable)
         self._own_random = generators.save() if access.random else b""

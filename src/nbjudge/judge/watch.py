@@ -92,8 +92,7 @@ class Watch:
             self._reason = self._reason or f"it patches {path}"
 
     def look_for_patches(self) -> None:
-        """Look for patches before a request, the first time that each line of the test makes
-        one."""
+        """Called before each request. It looks only once for each line of the test."""
         stack = traceback.walk_stack(sys._getframe())
         lines = [line for frame, line in stack if frame.f_globals is self._names]
         if not lines or tuple(lines) in self._places:
@@ -133,9 +132,8 @@ def _within_reach(names: dict[str, Any], words: Collection[str]) -> list[Any]:
         owner = pending.pop()
         if type(owner) is types.FunctionType:
             owner = sys.modules.get(owner.__module__)
-        is_shared = issubclass(type(owner), type | types.ModuleType) and not handles.is_handle(
-            owner
-        )
+        is_namespace = issubclass(type(owner), type | types.ModuleType)
+        is_shared = is_namespace and not handles.is_handle(owner)
         if is_shared and id(owner) not in found and vars(owner) is not names:
             found[id(owner)] = owner
             is_courses = str(vars(owner).get("__file__")).startswith(os.getcwd())

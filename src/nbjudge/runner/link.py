@@ -61,8 +61,7 @@ class JudgeLink(Peer):
         self.answer(packet.action, box)
 
     def can_be_asked(self) -> bool:
-        """The main thread may ask only while it answers a request. Other threads can wait for
-        one."""
+        """The main thread may ask only while it answers a request. Other threads can wait."""
         may_wait = self.turns.level > 0 or threading.current_thread() is not threading.main_thread()
         return may_wait and os.getpid() == self._pid and not self.values.is_busy
 

@@ -33,8 +33,7 @@ class SignalRelay:
         os.kill = kill
 
     def serve(self, leader: int, control: socket.socket) -> None:
-        """In the server: send the child's signals until `control` has a command or the child
-        ends."""
+        """In the server: send the child's signals, until a command comes or the child ends."""
         self._child.close()
         with self._server:
             while control not in select.select([control, self._server], [], [])[0]:
