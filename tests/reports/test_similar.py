@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from browsers import SCRIPTS, words
+from browsers import PHONE, SCRIPTS, chromium, tab, words
 from copied_work import (
     CLASS,
     commented,
@@ -229,7 +229,13 @@ def test_graders_see_a_copy_that_came_through_the_server_and_students_do_not(cou
         assert "No pair shares enough" in wait_for(settled)
         server.hand_in("zed", json.dumps(work(course, FOUR["zed"])).encode())
         assert "cid and zed" in wait_for(settled)
-        assert "<mark>while" in server.get(f"{address}?first=cid&second=zed").text
+        with chromium() as browser:
+            page = tab(browser, viewport=PHONE)
+            page.goto(server.url + address.removesuffix("/similar"))
+            page.get_by_role("link", name="Similar work").click()
+            page.locator("a[href*='first=cid']").first.click()
+            assert page.locator("mark", has_text="while").first.inner_text()
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert server.get(f"{address}?first=ann&second=bob").status == 404
         assert server.get(server.address("zed", "/similar")).status == 404
         assert server.get(address.replace("/g/", "/g/0")).status == 404
