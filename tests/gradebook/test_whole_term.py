@@ -11,7 +11,7 @@ from datetime import timedelta
 
 import warm
 from courses import answered, find, text, write
-from hypothesis import Phase, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -30,6 +30,7 @@ from nbjudge.engine import pool
 from nbjudge.gradebook import fingerprints
 
 TERMS = int(os.environ.get("NBJUDGE_TERMS", 0))
+SEED = 1  # its few terms include a late upload that is worse than the one before
 TEAMS = {"ann": "Red", "boris": "Red", "chen": "Blue", "dina": "Blue", "egor": ""}
 SETTINGS = """
 c.NbJudge.teams = True
@@ -252,7 +253,7 @@ def mark_in(row):
 def test_a_term_loses_no_work_and_moves_no_mark_without_cause(tmp_path):
     fresh, numbers = Term(tmp_path / "fresh").start(TEAMS), itertools.count()
     run_state_machine_as_test(
-        lambda: WholeTerm(fresh, tmp_path / str(next(numbers))),
+        seed(None if TERMS else SEED)(lambda: WholeTerm(fresh, tmp_path / str(next(numbers)))),
         settings=settings(
             max_examples=TERMS or 4,
             stateful_step_count=40 if TERMS else 18,
