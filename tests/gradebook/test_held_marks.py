@@ -28,6 +28,7 @@ FIRST = {
     "right": "return x + 0",
     "wrong": "return 0",
     "error": "raise ValueError(x)",
+    "blank": "raise NotImplementedError",
     "hangs": "while x == 2: pass",
     "exits": "__import__('os')._exit(1)",
 }

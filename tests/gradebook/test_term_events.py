@@ -146,3 +146,12 @@ def test_the_total_is_weighted_and_leaves_out_what_is_excused_or_not_yet_due(tot
     hand_in(exam, "boris", b"%PDF-1.7", 0)
     exam.grade(expect=1)
     assert at(25) == [60, "not final"]
+
+
+def test_an_assignment_with_no_date_and_no_work_yet_is_not_in_the_total(totals):
+    exam, at = totals
+    before = at(100)
+    Course(exam.root, "later").author(SOURCE)
+    exam.configure("c.NbJudge.assignments['later'] = {'weight': 5}")
+    release(Course(exam.root, "later"))
+    assert at(100) == before

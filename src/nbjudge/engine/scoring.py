@@ -132,7 +132,8 @@ def _failed(step: Step, execution: Execution, steps: Steps) -> Outcome:
             return replace(outcome, error=failure.kind, cause=cause)
         left = leftovers(steps.script.notebook, steps.work) if is_written else frozenset()
         if not (place and (place[0].index, place[1]) in left):
-            return NOT_ANSWERED
+            # With the line, a page that holds marks back knows that the visible part has passed.
+            return replace(NOT_ANSWERED, test_line=outcome.test_line if outcome.hidden else 0)
     if failure.kind == "AssertionError" and not (failure.student or place):
         return replace(outcome, verdict=Verdict.WRONG, hint=_hint(failure, steps))
     # The student's process chose this name, so show it only if it is a built-in exception.

@@ -83,7 +83,8 @@ def term(columns: Sequence[Column], now: datetime) -> list[list[Value]]:
             row += marks.get(id, (None, None))[:width]
     if any(column.weight is not None for column in columns):
         headings.append("total")
-        weighted = [(c, {s.student.id: s for s in c.standings}) for c in columns if c.weight]
+        begun = (c for c in columns if any(s.history or s.due or s.closes for s in c.standings))
+        weighted = [(c, {s.student.id: s for s in c.standings}) for c in begun if c.weight]
         for id, row in rows.items():
             row.append(_total([(column, own[id]) for column, own in weighted if id in own], now))
     return [headings, *(rows[id] for id in sorted(rows))]
