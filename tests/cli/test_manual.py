@@ -31,7 +31,8 @@ def test_the_walkthrough_leads_from_an_empty_folder_to_the_marks(tmp_path):
     run_until(tmp_path, "cd algebra")
     course = Course(tmp_path / "algebra", "week1")
     run_until(course.root, "nbjudge audit week1")
-    course.author(answered(course.read("source"), spread=answer, spread_function=test))
+    renamed = json.dumps(course.read("source")).replace('"spread', '"middle')
+    course.author(answered(json.loads(renamed), middle=answer, middle_function=test))
     course.nbjudge("audit", "week1")
     course.configure(settings)
     write(course.root / "class.csv", *blocks("csv"))
@@ -39,7 +40,7 @@ def test_the_walkthrough_leads_from_an_empty_folder_to_the_marks(tmp_path):
 
     links = links_in(course.root / "links.csv")
     solved = re.sub(r" *### .*\n", "", answer)
-    work = answered(course.read("release"), spread=solved, explanation="It moves both ends.")
+    work = answered(course.read("release"), middle=solved, explanation="It moves both ends.")
     with Server(course) as server, chromium() as browser:
         ann, instructor = tab(browser), tab(browser)
         ann.goto(server.url + links["ann"])

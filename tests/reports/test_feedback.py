@@ -6,7 +6,8 @@ import re
 import shutil
 from types import SimpleNamespace
 
-import browsers
+import browsersfrom datetime import date, timedelta
+
 import pytest
 from browsers import SCRIPTS, words
 from courses import ROOT, Course, answered, cell, inserted, notebook, text, write
@@ -169,7 +170,9 @@ def test_nothing_is_revealed_to_a_student_whose_extension_runs(written):
 
 
 def test_the_assignments_own_grace_holds_the_tests_back_too(copy):
-    copy.configure('c.NbJudge.assignments = {"quiz": {"grace_minutes": 50_000_000}}')
+    earlier = str(date.today() - timedelta(days=2))
+    copy.configure(f"c.NbJudge.due_dates = {{'quiz': {earlier!r}}}")
+    copy.configure('c.NbJudge.assignments = {"quiz": {"grace_minutes": 10_000}}')
     assert "prints: their" in copy.nbjudge("feedback", "quiz", "--reveal", expect=1).text
     assert SECRET not in pages_of(copy)["prints", "tasks"]
 

@@ -419,8 +419,8 @@ def test_handed_in_outputs_stay_with_their_cells():
     output = {"output_type": "stream", "name": "stdout", "text": "4"}
     document = below("half", cell("print(4)") | {"outputs": [output]})
     submission = submitted(without("double_test", document))
-    [work] = submission.job.works
-    shown = {e.source: found for e in work.entries if (found := submission.outputs(work, e))}
+    entries = json.loads(submission.as_json()["tasks"])
+    shown = {entry["source"]: outputs for entry, outputs in entries if outputs}
     assert shown == {"print(4)": [output]}
 
 
@@ -500,13 +500,13 @@ def test_code_in_a_markdown_cell_earns_nothing_until_a_person_has_looked(course)
     assert "markdown" in course.output.partition("Needs a person")[2]
 
 
-def test_a_manual_mark_is_asked_again_when_the_answer_changes_in_an_own_cell(course):
-    def waits_after(answer, scratch):
+def test_a_manual_mark_stays_with_an_answer_in_an_own_cell(course):
+    def mark_after(answer, scratch):
         course.submit("own", inserted(BLANK, "double", answer, scratch))
         course.grade("-j", 1, expect=1)
-        return course.grades("needs_manual_grade")["own"]["double_test"]
+        return course.grades("manual_score")["own"]["double_test"]
 
-    waits_after(DOUBLE.replace("2", "3"), "y = 1")
+    mark_after(DOUBLE.replace("2", "3"), "y = 1")
     course.mark_by_hand("own", "double_test", 0.5)
-    assert not waits_after(DOUBLE.replace("2", "3"), "y = 2")
-    assert waits_after(DOUBLE.replace("2", "4"), "y = 2")
+    assert mark_after(DOUBLE.replace("2", "3"), "y = 2") == 0.5
+    assert mark_after(DOUBLE.replace("2", "4"), "y = 2") is None

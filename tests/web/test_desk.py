@@ -33,6 +33,8 @@ def test_from_a_link_to_full_marks(tmp_path):
             assert "display_data" in kinds and "error" not in kinds
 
             desk.open("tasks.ipynb")
+            desk.shown.locator(".jp-RenderedMarkdown h1").first.dblclick()
+            expect(desk.shown.locator(".jp-MarkdownCell .cm-content").first).to_be_focused()
             for name, answer in RIGHT.items():
                 desk.type(name, depth(field="return 2 * k") if name == "depth" else answer)
             desk.run_all()

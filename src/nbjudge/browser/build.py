@@ -45,6 +45,7 @@ def built(tell: Callable[[str], None]) -> Path:
             tell("Building the notebook for the browser. This downloads 15 MB, and happens once.")
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 _build(Path(scratch)).rename(folder)
+            tell("The notebook for the browser is ready.")
     return folder
 
 

@@ -68,7 +68,9 @@ def save(
 def _marking(visit: Visit, rubric: Rubric, ids: tuple[int, ...], maximum: float) -> Marking:
     points, items = visit.number("points"), tuple(item.id for item in rubric.applied(ids))
     if points is None and not ids:
-        raise Refusal(400, "Apply an item of the rubric, or type the points.")
+        raise Refusal(
+            400, "There is no mark yet. Choose a rubric item, or press P and type the points."
+        )
     if points is None:  # where all its items have just been removed, it has the rubric's start
         return Marking(items or ids, 0, visit.text("remark"))
     if not 0 <= points <= maximum:

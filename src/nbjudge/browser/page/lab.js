@@ -41,6 +41,11 @@ export class Lab {
       this.#contexts().forEach((context) => this.#watch(context));
       this.onSwitch();
     });
+    // JupyterLab opens a text cell without the cursor, and typed letters would then be shortcuts.
+    window.document.addEventListener("dblclick", ({ target }) => {
+      if (!target.closest?.(".jp-MarkdownCell .jp-RenderedMarkdown")) return;
+      setTimeout(() => this.#app.commands.execute("notebook:enter-edit-mode"));
+    }, true);
     this.#app.commands.commandExecuted.connect((_, { id }) => {
       if (id === "notebook:interrupt-kernel" || id === "kernelmenu:interrupt") this.stop();
     });
