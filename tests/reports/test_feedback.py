@@ -4,10 +4,10 @@ import contextlib
 import json
 import re
 import shutil
+from datetime import date, timedelta
 from types import SimpleNamespace
 
-import browsersfrom datetime import date, timedelta
-
+import browsers
 import pytest
 from browsers import SCRIPTS, words
 from courses import ROOT, Course, answered, cell, inserted, notebook, text, write
