@@ -22,7 +22,7 @@ serve: .venv/ready npm
 
 test: venv-module
 	@$(MAKE) --no-print-directory -j2 lint programs
-	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+	@command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
 		|| $(BIN)/playwright install chromium
 	$(BIN)/python -m compileall -q src  # the tests start Python thousands of times
 	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile  # many of them wait on kernels
@@ -54,8 +54,8 @@ pins: | .venv/ready
 programs: npm
 	@command -v git >/dev/null && $(PYTHON) -c "import ctypes; ctypes.CDLL('libseccomp.so.2')" \
 		2>/dev/null || $(call need,git libseccomp2)
-	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
-		|| $(call apt,chromium) 2>&1 || true
+	@command -v chromium-headless-shell >/dev/null \
+		|| $(call apt,chromium-headless-shell fonts-dejavu-core) 2>&1 || $(call apt,chromium) 2>&1 || true
 
 # It downloads the Python that runs in students' browsers.
 npm:

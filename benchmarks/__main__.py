@@ -75,7 +75,7 @@ def grading(folder, keys, runs):
 
 
 def real_courses(folder, keys):
-    columns = "Course", "Students", "nbgrader, s", "nbjudge, s", "Ratio", "Later, s", "Runs each"
+    columns = "Course", "Students", "nbgrader, s", "nbjudge, s", "Ratio", "4 more, s", "Runs each"
     table("The very first `grade`, beside one process of nbgrader", *columns)
     for key in keys:
         for each in small_classes.compare(key, folder / key):

@@ -1,7 +1,6 @@
 """Times the notebook in the browser, over loopback: `python -m benchmarks.browser`."""
 
 import asyncio
-import shutil
 import sys
 import tempfile
 import threading
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
 
 import servers  # noqa: E402
+from browsers import installed  # noqa: E402
 from courses import Course, write  # noqa: E402
 from desks import CELLS, Desk  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
@@ -45,9 +45,8 @@ class Meter:
 
 def visit(playwright, profile, meter, path):
     """Seconds until the lesson shows and until its first cell has run, and megabytes."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     with playwright.chromium.launch_persistent_context(
-        profile, executable_path=chromium
+        profile, executable_path=installed()
     ) as context:
         page = context.new_page()
         meter.bytes, started = 0, time.perf_counter()

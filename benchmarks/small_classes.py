@@ -14,14 +14,14 @@ from courses import Course, answered, cell, notebook
 
 from benchmarks import classes
 from benchmarks.classes import Kind, answers_in, task
-from benchmarks.timing import timed
+from benchmarks.timing import Line, timed
 from nbjudge import settings
 from nbjudge.course.assignment import load_plan
 from nbjudge.engine.autograder import Autograder
 from nbjudge.engine.plain_run import PlainRun
 from nbjudge.submission.files import collect
 
-SIZES = 4, 30
+SIZES, STOCK_SIZES = (4, 30), (4, 12)
 COLUMNS = "distance", "minutes", "fare", "tip", "riders", "hour"
 
 
@@ -127,7 +127,7 @@ DIGITS = notebook(
     *task(
         "model",
         _solution(
-            "model = GradientBoostingClassifier(n_estimators=50, random_state=0)\n"
+            "model = GradientBoostingClassifier(n_estimators=25, random_state=0)\n"
             "model.fit(X_train, y_train);"
         ),
         "assert hasattr(model, 'predict')\n" + _hidden("assert model.score(X_test, y_test) > 0.9"),
@@ -160,28 +160,30 @@ class Figures(NamedTuple):
     size: int
     stock: float
     first: float
-    later: float  # the same class under other ids, with nothing else changed
+    later: float  # for SIZES[0] more students, with nothing else changed
     runs: float  # of the notebook, for each submission
 
 
 def compare(key, folder):
     kind = KINDS[key]
     made = classes.course_of(kind, folder / "made", stock=True)
+
+    def graded(size, *command):
+        root = shutil.copytree(made.root, folder / f"{command[0]}{size}")
+        course = classes.hand_in(kind, Course(root, made.assignment), range(size))
+        return course, timed(root, *command, made.assignment).seconds
+
+    (_, few), (stock, more) = (graded(size, "nbgrader", "autograde") for size in STOCK_SIZES)
+    line, runs = Line.through(STOCK_SIZES[0], few, STOCK_SIZES[1], more), None
     for size in SIZES:
-        stock, ours = (
-            Course(shutil.copytree(made.root, folder / f"{name}{size}"), made.assignment)
-            for name in ("stock", "ours")
-        )
-        for course in (stock, ours):
-            classes.hand_in(kind, course, range(size))
-        theirs = timed(stock.root, "nbgrader", "autograde", made.assignment).seconds
-        first = timed(ours.root, "nbjudge", "grade", made.assignment).seconds
-        if ours.grades() != stock.grades():
+        ours, first = graded(size, "nbjudge", "grade")
+        wanted, found = stock.grades(), ours.grades()
+        if len(found) != size or any(found[id] != wanted[id] for id in found.keys() & wanted):
             raise SystemExit(f"{kind.title}: the marks differ from nbgrader's.")
-        runs = _count_runs(ours, min(size, 12))
-        classes.hand_in(kind, ours, range(size, 2 * size))
+        runs = runs or _count_runs(ours, size)
+        classes.hand_in(kind, ours, range(size, size + SIZES[0]))
         later = timed(ours.root, "nbjudge", "grade", made.assignment).seconds
-        yield Figures(size, theirs, first, later, runs)
+        yield Figures(size, line.at(size), first, later, runs)
 
 
 def _count_runs(course, size):

@@ -16,11 +16,16 @@ SCRIPTS = (
 )
 
 
+def installed():
+    """None stands for Playwright's own. The headless shell needs a quarter of the CPU time."""
+    names = "chromium-headless-shell", "chromium", "chromium-browser"
+    return next(filter(None, map(shutil.which, names)), None)
+
+
 @contextlib.contextmanager
 def chromium():
-    """The one on PATH, or else Playwright's own."""
     with sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        path = installed()
         with contextlib.closing(playwright.chromium.launch(executable_path=path)) as browser:
             yield browser
 

@@ -26,13 +26,13 @@ def test_the_oldest_runs_to_its_end_and_the_newest_is_tried_first():
         jobs = [asyncio.create_task(job(number)) for number in range(7)]
         await asyncio.sleep(0)
         jobs[3].cancel()  # while it waits
-        for number in (1, 0, 2, 4, 5, 6):
+        for number in (1, 0, 6, 2, 4, 5):
             ends[number].set()
-            await jobs[number] if number < 3 else None
+            await jobs[number]
         await asyncio.gather(*jobs, return_exceptions=True)
 
     asyncio.run(play())
-    assert started == [(0, False), (1, True), (2, True), (6, True), (4, False), (5, True)]
+    assert started == [(0, False), (1, True), (6, True), (2, False), (5, True), (4, False)]
 
 
 def test_an_honest_upload_passes_endless_loops(tmp_path):

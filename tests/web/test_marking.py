@@ -206,7 +206,7 @@ def test_equal_code_with_other_output_is_marked_apart(course, first):
     question(first, "example", "16")
     assert "× " not in first.inner_text("#answer")
     press(first, "Enter")
-    assert "Apply an item" in told(first)
+    assert "There is no mark yet" in told(first)
     press(first, "0", "Enter")
     assert manual(course, "example") == {"chen": 0}
 

@@ -23,7 +23,7 @@ class _Waiting(Struct, eq=False):
 
 class Lanes:
     def __init__(self, cores: int) -> None:
-        self._long, self._quick = cores, max(2, cores // 2)  # free places
+        self._long, self._quick = cores, max(min(2, cores), cores // 2)  # free places
         self.size = self._long + self._quick
         self._has_repeat = False  # a second slice is longer, so only one runs at a time
         self._waiting: list[_Waiting] = []
