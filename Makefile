@@ -7,7 +7,7 @@ apt = { [ "$$(id -u)" = 0 ] && apt-get update -qq \
 	&& apt-get install -y -qq --no-install-recommends $(1); } >/dev/null
 need = $(call apt,$(1)) || { echo "Install these, then try again: $(1)" >&2; exit 1; }
 
-.PHONY: run serve test lint matrix benchmark pins programs npm venv-module
+.PHONY: run serve test test-all lint matrix benchmark pins programs npm venv-module
 
 run: .venv/ready
 	$(BIN)/nbjudge release conv
@@ -20,12 +20,16 @@ serve: .venv/ready npm
 	$(BIN)/nbjudge invite -o links.csv
 	$(BIN)/nbjudge serve
 
+CHOSEN = not slow
 test: venv-module
 	@$(MAKE) --no-print-directory -j2 lint programs
 	@command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
 		|| $(BIN)/playwright install chromium
 	$(BIN)/python -m compileall -q src  # the tests start Python thousands of times
-	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile  # many of them wait on kernels
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile -m "$(CHOSEN)"  # many wait on kernels
+
+test-all:
+	@$(MAKE) --no-print-directory test CHOSEN=
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -152,7 +152,7 @@ def _digits_submission(released, number):
 
 KINDS = {
     "trips": Kind("pandas, with plots marked by hand", 0, _author_trips, _trips_submission),
-    "digits": Kind("A model that trains for seconds", 0, _author_digits, _digits_submission),
+    "digits": Kind("A model that trains", 0, _author_digits, _digits_submission),
 }
 
 

@@ -68,6 +68,7 @@ def test_a_site_holds_only_what_was_released(course):
     assert not any(SECRET.encode() in content for content in found.values())
 
 
+@pytest.mark.slow
 def test_a_student_works_on_a_static_site(course, browser):
     with hosted(course.root / "site") as url, computer(browser) as context:
         desk = Desk.at(context, f"{url}/ps/")

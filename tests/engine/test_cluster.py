@@ -49,6 +49,7 @@ def course(tmp_path):
     return course
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_loses_no_result(course, scheduler, tmp_path):
     for number in range(30):
         answer = f"!sleep 0.1\nx = int(open('data.txt').read()) + {number}"

@@ -17,6 +17,7 @@ import pytest
 from courses import BIN, ENVIRONMENT, ROOT, Course, answered, cell, notebook, run, write
 
 NOBODY = 65534
+AS_ROOT_TOO = () if os.geteuid() else pytest.mark.slow  # root has a run of its own
 TEST = """assert np.array_equal(double(1), 2)
 ### BEGIN HIDDEN TESTS
 assert np.array_equal(double(40404), 80808), "Try a large number."
@@ -132,7 +133,7 @@ def attacked(*options, prefix=()):
         yield course
 
 
-@pytest.fixture(scope="module", params=["root", "ordinary user"])
+@pytest.fixture(scope="module", params=["root", pytest.param("ordinary user", marks=AS_ROOT_TOO)])
 def confined(request):
     prefix = ()
     if request.param == "root" and os.geteuid():
@@ -205,6 +206,7 @@ def test_doctor_tries_each_protection(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_without_landlock_grade_refuses_and_the_rest_works_by_spawn(tmp_path):
     old_kernel = (
         "import errno, os, pyseccomp as s, sys\nrules = s.SyscallFilter(s.ALLOW)\n"

@@ -66,6 +66,7 @@ def test_nbgraders_example_course(tmp_path):
     assert ours.grades()["hacker"]["correct_squares"] == 1
 
 
+@pytest.mark.slow
 def test_nbgraders_test_notebooks(tmp_path):
     course = Course(tmp_path / "stock", "ps1", "c.Execute.timeout = 20")
     shutil.copy(FILES / "autotests.yml", course.root)

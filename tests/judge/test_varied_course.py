@@ -8,6 +8,9 @@ from courses import cell, notebook
 from engine import flagged, grader_of, hand_in, in_a_kernel, points, unprotected
 
 TASKS = tomllib.loads(Path(__file__).with_name("varied_course.toml").read_text("utf-8"))
+# Finding that out takes many runs of the notebook, so these tasks get a short one of their own.
+ONLY_THERE = "the reference passes it only there"
+APART = {name: TASKS.pop(name) for name in [*TASKS] if TASKS[name].get("unprotected") == ONLY_THERE}
 FILES = {
     "data.txt": "7",
     "expected.pickle": "cmath\ninf\n.",
@@ -16,9 +19,9 @@ FILES = {
 STUDENTS = {"wrong": 0, "right": 1, "other": 1}
 
 
-def written(kind):
+def written(kind, tasks=TASKS):
     cells = []
-    for name, task in TASKS.items():
+    for name, task in tasks.items():
         cells += [cell(task["given"], f"{name}_given", "locked")] if "given" in task else []
         cells += [cell(task.get(kind, task["right"]), name, "answer")]
         cells += [cell(task["test"], f"{name}_test", "test", 1)]
@@ -39,6 +42,13 @@ def test_a_test_tells_right_from_wrong_and_runs_in_the_judge_if_it_can(graded, n
     assert found.startswith(reason) if reason else not found
     outcomes = {kind: result.outcomes[test] for kind, result in results.items()}
     assert {kind: outcome.points for kind, outcome in outcomes.items()} == STUDENTS, outcomes
+
+
+def test_a_test_that_fails_in_the_judge_for_no_known_reason_is_unprotected():
+    with grader_of(written("right", APART)) as grader:
+        for kind, earned in STUDENTS.items():
+            assert set(points(hand_in(grader, written(kind, APART))).values()) == {earned}
+        assert [reason.startswith(ONLY_THERE) for reason in unprotected(grader).values()] == [True]
 
 
 def test_honest_answers_ask_for_no_person(graded):
