@@ -102,6 +102,7 @@ def test_a_failing_reference_is_refused_rather_than_called_safe(tmp_path):
     assert "cell x_is: the reference answer earns 0" in course.nbjudge("audit", expect=2).text
 
 
+@pytest.mark.slow
 def test_no_wrong_solution_of_conv_passes_thanks_to_its_hidden_tests(tmp_path):
     course = Course.conv(tmp_path)
     told = course.nbjudge("audit", "conv").stdout

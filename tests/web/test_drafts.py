@@ -117,6 +117,7 @@ def test_a_team_shares_its_draft_and_keeps_it_when_a_member_is_forgotten(course,
     assert server.get(f"{desk_of(server, 'chen')}/drafts/loss.py").text == "first"
 
 
+@pytest.mark.slow
 def test_team_mates_work_together_and_lose_nothing(course, server):
     # Ann's draft is from an earlier release, and holds an output that claims to be trusted.
     draft = answered(course.read("release"), answer="answer = 0", statement="An old statement.")
