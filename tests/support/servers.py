@@ -99,6 +99,18 @@ def exported(course):
     return {row["student"]: row for row in json.loads((course.root / "marks.json").read_bytes())}
 
 
+@contextlib.contextmanager
+def configured(course, lines):
+    """With these settings only inside the block."""
+    config = course.root / "nbgrader_config.py"
+    before = config.read_text()
+    course.configure(lines)
+    try:
+        yield
+    finally:
+        config.write_text(before)
+
+
 def multipart(files):
     """The body and its headers."""
     head = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="%s"\r\n\r\n'

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import servers
-from servers import HALF_RIGHT, RIGHT, Server, exported, work
+from servers import HALF_RIGHT, RIGHT, Server, configured, exported, work
 from warm import opened
 
 from nbjudge.course.book import load_standings
@@ -42,17 +42,6 @@ def newcomers(course):
 @pytest.fixture
 def student(newcomers):
     return next(newcomers)
-
-
-@contextlib.contextmanager
-def configured(course, lines):
-    config = course.root / "nbgrader_config.py"
-    before = config.read_text()
-    course.configure(lines)
-    try:
-        yield
-    finally:
-        config.write_text(before)
 
 
 def attempts(course, student):

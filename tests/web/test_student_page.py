@@ -1,6 +1,5 @@
 """What a student is told before and after an attempt. All the students are made up."""
 
-import contextlib
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ import servers
 from browsers import PHONE, chromium, tab, words
 from courses import Course, cell, notebook
 from desks import expect
-from servers import HALF_RIGHT, HIDDEN_FILE, HIDDEN_INPUT, work
+from servers import HALF_RIGHT, HIDDEN_FILE, HIDDEN_INPUT, configured, work
 
 STUDENTS = "ann boris chen dana emil fay gleb hana ivan june kim lev mia"
 DONE = {"why": "It has the factor 2.", "example": "print(double(4))"}
@@ -38,17 +37,6 @@ def server(course):
 def browser():
     with chromium() as browser:
         yield browser
-
-
-@contextlib.contextmanager
-def settings(course, lines):
-    config = course.root / "nbgrader_config.py"
-    before = config.read_text()
-    course.configure(lines)
-    try:
-        yield
-    finally:
-        config.write_text(before)
 
 
 def visit(browser, server, student, **options):
@@ -106,7 +94,7 @@ def test_the_last_attempt_and_a_deadline_just_passed_are_asked_about(course, ser
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("This is your last attempt. It will count, even if")
     passed = datetime.now(UTC) - timedelta(microseconds=1)
-    with settings(course, f'c.NbJudge.due_dates = {{"doubling": "{passed.isoformat()}"}}'):
+    with configured(course, f'c.NbJudge.due_dates = {{"doubling": "{passed.isoformat()}"}}'):
         page.get_by_role("button", name="Hand in anyway").click()
         expect(dialog).to_contain_text("The deadline has passed. That costs up to 0.8 of the 8")
         expect(dialog).to_contain_text("It cannot lower the mark")
@@ -122,7 +110,7 @@ def test_the_last_attempt_and_a_deadline_just_passed_are_asked_about(course, ser
 
 
 def test_held_marks_stay_held(course, server):
-    with settings(course, 'c.NbJudge.marks = "after_close"\nc.NbJudge.close = "2099-01-01"'):
+    with configured(course, 'c.NbJudge.marks = "after_close"\nc.NbJudge.close = "2099-01-01"'):
         assert told(server, "mia", work(course, HALF_RIGHT, **DONE)) == ""
         address = post(server, "mia", "?agreed=", work(course, HALF_RIGHT, **DONE)).json["address"]
         server.marks("mia")

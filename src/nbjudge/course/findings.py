@@ -1,6 +1,5 @@
 """What the reference's runs have shown. It is kept, so that they are not repeated."""
 
-import hashlib
 import platform
 import site
 import sys
@@ -48,14 +47,10 @@ def surroundings(plan: Plan) -> str:
     data = [signature(Path(folder))[0] for folder in plan.data_folders.values()]
     if plan.network or not all(data):
         return ""
-    return _digest(platform.node(), platform.release(), times, data)
+    return fingerprints.digest(platform.node(), platform.release(), times, data)
 
 
 def _key(plan: Plan) -> str:
     cells = [(c.released, c.reference) for nb in plan.assignment.notebooks for c in nb.cells]
     tests = fingerprints.of_tests(plan), fingerprints.of_engine(plan)
-    return _digest(code_digest(), sys.version, cells, tests, plan.confined)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+    return fingerprints.digest(code_digest(), sys.version, cells, tests, plan.confined)

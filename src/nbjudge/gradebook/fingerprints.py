@@ -20,7 +20,7 @@ def of_tests(plan: Plan) -> str:
         for cell in notebook.cells
         if cell.type == "code" or cell.points is not None
     ]
-    return _digest(cells, file_digests(plan.files), *settings(plan))
+    return digest(cells, file_digests(plan.files), *settings(plan))
 
 
 def settings(plan: Plan) -> tuple[object, ...]:
@@ -36,7 +36,7 @@ def of_engine(plan: Plan) -> str:
         (notebook.isolated, [(cell.defines, cell.reference) for cell in notebook.cells])
         for notebook in plan.assignment.notebooks
     ]
-    return _digest(ENGINE_VERSION, notebooks, plan.hidden, plan.pictures, *plan.modules)
+    return digest(ENGINE_VERSION, notebooks, plan.hidden, plan.pictures, *plan.modules)
 
 
 @lru_cache(maxsize=8)  # the server asks with each request, and data files can be large
@@ -44,5 +44,5 @@ def file_digests(files: tuple[File, ...]) -> list[tuple[str, str]]:
     return [(file.path, hashlib.sha256(file.content).hexdigest()) for file in files]
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
