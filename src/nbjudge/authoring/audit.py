@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from nbjudge.authoring import lint, replay
 from nbjudge.authoring.mutants import mutants
 from nbjudge.course import preflight
+from nbjudge.course.advice import shortfalls
 from nbjudge.course.assignment import source_plan
-from nbjudge.course.reference import own_pool, shortfalls
+from nbjudge.course.reference import own_pool
 from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool, grade_all
 from nbjudge.errors import CannotRun
