@@ -37,7 +37,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Other Pythons, Wine and PostgreSQL. HOSTS="conda-3.14 wine" names some; see docs/hosts.md.
+# Other Pythons, Wine and PostgreSQL. HOSTS="conda-3.14 wine" names some; see docs/contributing.md.
 matrix: .venv/ready
 	@command -v wine >/dev/null && command -v x86_64-w64-mingw32-ld >/dev/null \
 		|| [ -z "$(filter wine,$(or $(HOSTS),wine))" ] \

@@ -42,7 +42,7 @@ WRONG_MODULES = {
     "layers.py": "def relu(x):\n    return abs(x)",
     "net/losses.py": "def squared_error(predicted, true):\n    return 2.5",
 }
-RECIPES = (ROOT / "docs/recipes.md").read_text("utf-8")
+RECIPES = (ROOT / "docs/recipes.md").read_text("utf-8").partition("\n## Helpers")[0]
 
 
 def recipe_cells():
