@@ -38,13 +38,7 @@ class Autograder:
         self._plan = plan
         self._servers = Servers(plan, folder, launcher)
         self._scripts = {notebook.name: Script(notebook) for notebook in plan.assignment.notebooks}
-        student, judge = (
-            self._servers.side(
-                is_judge,
-                {k: v for s in self._scripts.values() for k, v in s.sources(is_judge).items()},
-            )
-            for is_judge in (False, True)
-        )
+        student, judge = self._servers.side(judge=False), self._servers.side(judge=True)
         self._setting = Setting(plan, self._servers, student, replace(student), judge, Survey(), ())
 
     def close(self) -> None:

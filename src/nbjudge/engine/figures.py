@@ -31,6 +31,7 @@ def _around_manual_cells(notebook: Notebook) -> set[int]:
     """The slots between the answer or test above each question and the one below it.
 
     A question in text may discuss the code answer above it, so its range starts at that answer.
+    It ends with the written answer, since what stands below belongs to the next question.
     """
     cells, slots = notebook.cells, set[int]()
     answers = [slot for slot, cell in enumerate(cells) if cell.role is Role.ANSWER]
@@ -38,9 +39,11 @@ def _around_manual_cells(notebook: Notebook) -> set[int]:
     for slot, cell in enumerate(cells):
         if cell.points is not None and cell.role is not Role.TEST:
             start = max(bound for bound in bounds if bound < slot) + 1
+            end = min((bound for bound in bounds if bound > slot), default=len(cells))
             if cell.type != "code":
                 start = max((s for s in answers if s < slot and cells[s].type == "code"), default=0)
-            slots.update(range(start, min((b for b in bounds if b > slot), default=len(cells))))
+                end = slot + 1 if cell.role is Role.ANSWER else end
+            slots.update(range(start, end))
     return slots
 
 

@@ -11,6 +11,7 @@ from nbjudge.engine.servers import Side
 from nbjudge.engine.steps import Step
 from nbjudge.model.survey import Access
 from nbjudge.notebook import syntax
+from nbjudge.wire import bytecode
 from nbjudge.wire.messages import BOUNDARY, Begin, Run, RunTest
 
 
@@ -85,6 +86,7 @@ class JudgedRun(PlainRun):
         request = RunTest(
             step.label,
             test.judged,
+            bytecode.to_bytes(step.label, test.judged),
             access,
             is_visible=can_show,
             shown=tuple(sorted(shown)),

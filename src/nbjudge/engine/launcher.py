@@ -68,7 +68,7 @@ def _fork_servers(control: Channel, warm: Warm, shell: ZMQInteractiveShell) -> N
 
 def _session(shell: ZMQInteractiveShell, order: Serve) -> Session:
     server.enter(order)
-    shell.prepare(int(order.limits.output_mb * MB), order.ignored_stderr, order.cells)
+    shell.prepare(int(order.limits.output_mb * MB), order.ignored_stderr)
     return JudgeSession(shell, order) if order.judge else StudentSession(shell, order)
 
 

@@ -14,6 +14,7 @@ from nbjudge.model.assignment import File
 from nbjudge.model.notes import Note, note
 from nbjudge.model.results import Outcome, Verdict
 from nbjudge.notebook import syntax
+from nbjudge.wire import bytecode
 from nbjudge.wire.messages import Begin, Run, RunTest
 
 IMPORT_SECONDS = 10  # extra time for a cell that imports a library that is not loaded yet
@@ -34,12 +35,15 @@ class PlainRun:
     def __init__(self, steps: Steps, setting: Setting) -> None:
         self.steps = steps
         self.setting = setting
+        self._imports_in_calls = any(
+            imports_library(step.source, setting.plan.imports, in_calls=True)
+            for step in steps.by_student
+        )
 
     def run(self, skip: Container[str] = ()) -> Self:
         self._order = [step for step in self.steps.all if step.label not in skip]
-        self._not_repeated: dict[
-            str, Execution
-        ] = {}  # cells to skip after a restart, with their results
+        # The cells to skip after a restart, with their results.
+        self._not_repeated: dict[str, Execution] = {}
         while True:
             self.executions: dict[str, Execution] = {}  # by label
             self.outcomes: dict[str, Outcome] = {}
@@ -199,14 +203,23 @@ class PlainRun:
         if step.student or not step.code:
             return Run(step.label, step.source, student=True, draws=draws)
         resumed = step.slot in self.setting.survey.resumed
-        return Run(step.label, step.source, classes=step.code.classes, resumed=resumed, draws=draws)
+        return Run(
+            step.label,
+            step.source,
+            classes=step.code.classes,
+            resumed=resumed,
+            draws=draws,
+            bytecode=bytecode.to_bytes(step.label, step.source),
+        )
 
     def _time(self, step: Step) -> float | None:
         """The step's time limit. A test gets extra time if a student's function imports a library,
         because that import happens when the test calls the function."""
         plan = self.setting.plan
-        sources = self.steps.by_student if step.is_test else [step] * step.student
-        imports = (imports_library(s.source, plan.imports, step.is_test) for s in sources)
-        if plan.limits.seconds and any(imports):
+        if step.is_test:
+            imports = self._imports_in_calls
+        else:
+            imports = step.student and imports_library(step.source, plan.imports)
+        if plan.limits.seconds and imports:
             return plan.limits.seconds + IMPORT_SECONDS
         return plan.limits.seconds

@@ -118,12 +118,6 @@ class Script:
             identifiers=frozenset(words),
         )
 
-    def sources(self, judge: bool) -> dict[str, str]:
-        """The cells that one side's server may see and compile in advance, by label."""
-        if judge:
-            return {self.code[slot].label: test.judged for slot, test in self.tests.items()}
-        return {code.label: code.cell.source for code in self.given}
-
 
 def visible_lines(cell: Cell) -> int:
     """The number of visible lines. All from the first line that students did not get is hidden."""

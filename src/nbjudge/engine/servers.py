@@ -34,7 +34,6 @@ class Side(Struct, frozen=True, eq=False):
 
     judge: bool
     scratch: Scratch | None
-    cells: dict[str, str]  # the instructor's cells that this side may see, by label
 
 
 class Child(Struct, frozen=True):
@@ -67,10 +66,10 @@ class Servers:
         usual = dict.fromkeys(["HOME", "USERPROFILE", "TMPDIR"], str(root))
         return {name: value for name, value in usual.items() if name not in self._plan.environment}
 
-    def side(self, judge: bool, cells: dict[str, str]) -> Side:
+    def side(self, judge: bool) -> Side:
         root = self._temporary / ("judge" if judge else "student")
         scratch = None if self._folder else Scratch(root, self._plan.data_folders, trusted=judge)
-        return Side(judge, scratch, cells)
+        return Side(judge, scratch)
 
     def _launch(self, started: Process | None = None) -> tuple[Process, Channel]:
         process = started or start_launcher(os.environ if self._folder else None)
@@ -90,7 +89,6 @@ class Servers:
             judge=side.judge,
             folder=str(scratch.folder if scratch else self._folder),
             environment=self._home(scratch.root) if scratch else {},
-            cells=side.cells,
             leading=leading,
             pictures=pictures,
             course_modules=modules_in(given),

@@ -78,7 +78,8 @@ class Steps:
         """The steps down to the last of these tests, with nothing hidden. Other tests are kept only
         if they set a name that is needed."""
         steps = self.without_hidden_parts(self.script.tests)
-        names, slots = self.reading(frozenset(self.script.names)), {test.slot for test in tests}
+        set_by_tests = frozenset().union(*(test.sets for test in self.script.tests.values()))
+        names, slots = self.reading(set_by_tests), {test.slot for test in tests}
         above, steps.all = steps.all[: self.all.index(tests[-1]) + 1], []
         for step in reversed(above):
             if not step.is_test:
@@ -103,7 +104,7 @@ class Steps:
         return found
 
     @cached_property
-    def binds(self) -> dict[str, set[str]]:
+    def binds(self) -> dict[str, frozenset[str]]:
         """The names that each cell sets, by label, for cells in which the student has written."""
         written = (s for s in self.by_student if not (s.code and s.source == s.code.cell.source))
         return {step.label: syntax.binds(step.source) for step in written}
@@ -130,10 +131,13 @@ class Steps:
             if step.index > test.index
         )
 
+    @cached_property
+    def _answers(self) -> Answers:
+        return Answers(self.script.notebook, self.work)
+
     def is_answered(self, test: Step, above: bool = False) -> bool:
         assert test.code
-        answers = Answers(self.script.notebook, self.work)
-        task, uses = test.code.cell.task, self._uses(test)
+        answers, task, uses = self._answers, test.code.cell.task, self._uses(test)
         cells = [cell for cell in answers.cells if cell.name == task or uses & set(cell.defines)]
         holding = [index for cell in cells for index in answers.holding(cell)]
         is_written = any(index < test.index or not above for index in holding)

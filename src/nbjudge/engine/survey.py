@@ -25,11 +25,9 @@ from nbjudge.engine.watched_runs import (
     WatchedJudgedRun,
     WatchedPlainRun,
 )
-from nbjudge.judge.link import SUBCLASSES
-from nbjudge.judge.operations import ANY_OPERATOR
 from nbjudge.model.assignment import File
 from nbjudge.model.results import Outcome, Verdict
-from nbjudge.model.survey import FIGURES, Survey
+from nbjudge.model.survey import ANY_OPERATOR, FIGURES, SUBCLASSES, Survey
 from nbjudge.notebook import syntax
 from nbjudge.notebook.template import unanswered
 
@@ -167,18 +165,24 @@ class _Search:
             run = WatchedJudgedRun(self._steps, setting, self._adopted).run()
             survey = run.learned()
             self._changed_modules |= run.changed_modules
-            if not run.has_news:
-                break
+            if run.has_news:
+                continue
+            checked, failing = self._check(survey, run)
+            # Leaving out a statement that fails anyway seldom changes more, so the run is repeated
+            # for that only if a test differs.
+            if not (failing and run.has_new_skips):
+                return checked, failing
+
+    def _check(self, survey: Survey, run: JudgedRun) -> tuple[Survey, dict[int, str]]:
         failing = self._differences(run)
         for step in self._steps.tests:
             if (outcome := run.outcomes.get(step.label)) and outcome.test_line:
                 test = self._steps.script.tests[step.slot]
                 survey = _allowing_for_the_rest(survey, step.slot, test, outcome)
-        if not failing:  # run it again with a student's restrictions
-            survey, failing = self._confirm(survey)
-        return survey, failing
+        return (survey, failing) if failing else self._confirm(survey)
 
     def _confirm(self, survey: Survey) -> tuple[Survey, dict[int, str]]:
+        """Run the reference again with a student's restrictions."""
         setting = replace(self._setting, survey=survey, pictures=survey.pictures)
         # Draw what a student's run draws, so that the students can use the same server.
         setting = replace(setting, drawn=figures.for_graders(self._steps)).unseen(self._steps)

@@ -27,7 +27,7 @@ BUILTINS = {*vars(builtins), "display", "exit", "quit"}
 class _Given(NamedTuple):
     """What a given cell did in the plain run."""
 
-    is_shareable: bool  # one run of it would do for every student
+    leads: bool  # one run of it, and of all cells above it, would do for every student
     goes_on: bool  # no other cell used the global generators since the last given cell
     draws: bool
 
@@ -38,24 +38,30 @@ class WatchedPlainRun(PlainRun):
     def _run_all(self) -> None:
         self._given_random = self.student.observe(Observe()).random
         self._facts: dict[int, _Given] = {}
+        self._may_lead = True  # every cell so far could be run once for all students
         super()._run_all()
         self.wrote_files = self.student.observe(Observe()).wrote_files
 
     def _request(self, step: Step) -> Run:
-        return replace(super()._request(step), profiled=not (step.student or step.is_test))
+        return replace(super()._request(step), profiled=self._may_lead)
+
+    def _test(self, step: Step, key: str) -> Execution | None:
+        self._may_lead = False
+        return super()._test(step, key)
 
     def _cell(self, step: Step) -> None:
         if step.student:
+            self._may_lead = False
             return super()._cell(step)
-        before = self.student.observe(Observe(resources=True))
+        before = self.student.observe(Observe(resources=self._may_lead))
         super()._cell(step)
-        after = self.student.observe(Observe(resources=True))
+        after = self.student.observe(Observe(resources=self._may_lead))
         execution = self.executions[step.label]
         scratch = self.setting.student.scratch
         is_shareable = not (after.unshareable or execution.halt or execution.ran.failure)
-        is_shareable = is_shareable and not (scratch and scratch.written())
+        self._may_lead = self._may_lead and is_shareable and not (scratch and scratch.written())
         goes_on, self._given_random = before.random == self._given_random, after.random
-        self._facts[step.slot] = _Given(is_shareable, goes_on, after.random != before.random)
+        self._facts[step.slot] = _Given(self._may_lead, goes_on, after.random != before.random)
         return None
 
     def resumed(self) -> tuple[int, ...]:
@@ -65,7 +71,7 @@ class WatchedPlainRun(PlainRun):
     def leading(self) -> tuple[int, ...]:
         found: list[Step] = []
         for step in self.steps.all:
-            if step.slot not in self._facts or not self._facts[step.slot].is_shareable:
+            if step.slot not in self._facts or not self._facts[step.slot].leads:
                 break
             found.append(step)
         # Leave out a cell that only sets constants that no leading cell reads, such as `NAME = ""`.
@@ -90,6 +96,7 @@ class WatchedJudgedRun(JudgedRun):
         self.changed_modules: set[str] = set()
         self._adopted = adopted  # by test: given names that change during it, on one side only
         self.has_news = False
+        self.has_new_skips = False  # a given statement has failed in the judge for the first time
         self._judged: dict[int, Access] = {}
         self._skipped = dict(setting.survey.skipped)
         self._unprotected = dict(setting.survey.unprotected)
@@ -149,7 +156,7 @@ class WatchedJudgedRun(JudgedRun):
         self._theirs = (self._theirs | changed) - same
         skipped = tuple(sorted({*self._skipped.get(step.slot, ()), *ours.failed}))
         if ours.failed:
-            self._skipped[step.slot], self.has_news = skipped, True
+            self._skipped[step.slot], self.has_new_skips = skipped, True
         # A statement that needs an answer may change more with a student's answer than with the
         # reference. So every name that it could change becomes the student's.
         statements = syntax.statements(step.source)

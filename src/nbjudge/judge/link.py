@@ -10,6 +10,7 @@ from nbjudge.errors import Broken, CannotCross
 from nbjudge.judge import handles
 from nbjudge.judge.operations import DAMAGED, Operations
 from nbjudge.judge.values import JudgeValues
+from nbjudge.model.survey import SUBCLASSES
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.wire import generators
 from nbjudge.wire.messages import Crossing, Failure, Output, RunTest
@@ -17,7 +18,6 @@ from nbjudge.wire.peer import PACKET, RAISE, REFUSE, Interrupts, Packet, Peer, W
 
 MOST_PACKETS = 200_000  # in one test; the reference may use a quarter
 PACKET_SECONDS, BYTE_SECONDS = 50e-6, 5e-9  # on an ordinary machine
-SUBCLASSES = "subclasses of data"  # an entry of Access.needs
 
 
 class StudentLink(Peer):

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbjudge.judge import handles
+from nbjudge.model.survey import ANY_OPERATOR
 from nbjudge.runner.shell import ZMQInteractiveShell
 from nbjudge.wire.iterators import Reader
 from nbjudge.wire.peer import ARITHMETIC, BINARY
@@ -22,8 +23,6 @@ from nbjudge.wire.peer import ARITHMETIC, BINARY
 if TYPE_CHECKING:
     from nbjudge.judge.link import StudentLink
 
-# An entry of Access.needs. This module also makes ".method" and "__operator__ at lines".
-ANY_OPERATOR = "any operator between handles"
 # These count as one use, because for `a != b` one class defines `__ne__` and another `__eq__`.
 SAME_USE = {"__ne__": "__eq__"} | {f"__i{name}__": f"__{name}__" for name in ARITHMETIC.split()}
 NAMESPACES = ("__globals__", "__builtins__", "f_globals")  # a test changes a module through these

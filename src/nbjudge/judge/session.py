@@ -76,8 +76,14 @@ class JudgeSession(Session):
 
     def _statements(self, cell: Run) -> Iterator[CodeType]:
         with contextlib.suppress(SyntaxError):  # the student's side then fails too, or uses `await`
-            for node in ast.parse(self.shell.transform_cell(cell.source), cell.label).body:
+            for node in self._parse(cell).body:
                 yield self.shell.compile(ast.Module([node], []), cell.label, "exec")  # type: ignore[arg-type]
+
+    def _parse(self, cell: Run) -> ast.Module:
+        try:
+            return ast.parse(cell.source, cell.label)
+        except SyntaxError:  # it may hold magics, which IPython turns into Python, but slowly
+            return ast.parse(self.shell.transform_cell(cell.source), cell.label)
 
     def _run_test(self, test: RunTest) -> Ran:
         for label, source in test.cells.items():
@@ -97,7 +103,7 @@ class JudgeSession(Session):
             if self._watch:
                 sys.setprofile(self._watch.notice)
             self.interrupts.allow(True)
-            ran = self.shell.run(test.label, test.source, student=False)
+            ran = self.shell.run(test.label, test.source, student=False, bytecode=test.bytecode)
         except BaseException as error:
             ran = Ran(failure=self.shell.explain(error))
         finally:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 MB = 1 << 20
+GIVEN_TIME = 10**18  # in nanoseconds: a run gets its files with this time, so any write changes it
 
 
 class Limits(Struct, frozen=True):

@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
-CLOCK, FIGURES = "the clock", "figures"  # entries of Access.needs
+# Entries of Access.needs. judge/operations.py also makes ".method" and "__operator__ at lines".
+CLOCK, FIGURES = "the clock", "figures"
+SUBCLASSES, ANY_OPERATOR = "subclasses of data", "any operator between handles"
 
 
 class Access(Struct, frozen=True, omit_defaults=True):

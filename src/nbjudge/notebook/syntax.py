@@ -75,11 +75,12 @@ def bound_by(statement: ast.AST, *, imports: bool = True) -> Iterator[str]:
             pending.extend(ast.iter_child_nodes(node))
 
 
-def binds(source: str, *, imports: bool = True) -> set[str]:
+@lru_cache(maxsize=256)
+def binds(source: str, *, imports: bool = True) -> frozenset[str]:
     """The global names that a cell sets, or would set but for its syntax error."""
     if tree := parse(source):
-        return set(bound_by(tree, imports=imports))
-    return {function or variable for function, variable in _BINDING.findall(source[:LONGEST])}
+        return frozenset(bound_by(tree, imports=imports))
+    return frozenset(tool or variable for tool, variable in _BINDING.findall(source[:LONGEST]))
 
 
 def read_by(node: ast.AST) -> set[str]:

@@ -78,7 +78,7 @@ def module_cells(files: Iterable[File], modules: Iterable[File]) -> list[Cell]:
     for module in modules:
         stub, reference = python_text(stubs[module.path].content), python_text(module.content)
         names = syntax.binds(reference, imports=False)
-        names.update(module.path.removesuffix(".py").split("/"))
+        names = names.union(module.path.removesuffix(".py").split("/"))
         cell = Cell(module.path, "code", Role.ANSWER, stub, stub, name=module.path)
         cells.append(replace(cell, defines=tuple(sorted(names)), reference=reference))
     return cells

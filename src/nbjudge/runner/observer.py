@@ -90,7 +90,8 @@ class Observer:
         if (is_write or event == "os.mkdir") and isinstance(about[0], str | os.PathLike):
             path, home = os.path.abspath(about[0]), os.environ.get("TMPDIR", os.getcwd())
             is_settings = f"{os.sep}." in path.removeprefix(home)  # a library's settings
-            self._wrote_files |= path.startswith(home) and not is_settings
+            is_nameless = is_write and os.path.isdir(path)  # as `TemporaryFile` makes
+            self._wrote_files |= path.startswith(home) and not (is_settings or is_nameless)
 
     def notice(self, frame: types.FrameType, event: str, argument: Any) -> None:
         """A function for `sys.setprofile`. It ignores a library's own reading of the clock."""

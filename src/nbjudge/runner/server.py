@@ -72,6 +72,7 @@ def serve_forks(control: Channel, order: Serve, session: Session) -> None:
                 status, child = _end(child), 0
                 control.send(status)
                 continue
+            confinement.prepare()
             relay = None if confinement.scoped_signals else SignalRelay()
             if not (child := os.fork()):
                 control.link.close()

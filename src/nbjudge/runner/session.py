@@ -117,7 +117,7 @@ class Session:
             sys.setprofile(self.observer.notice)
         try:
             self.interrupts.allow(True)
-            return self.shell.run(request.label, request.source, request.student)
+            return self.shell.run(request.label, request.source, request.student, request.bytecode)
         finally:
             self.interrupts.allow(False)
             if self.observer:

@@ -1,28 +1,26 @@
 """An IPython shell that runs a cell as ipykernel does, and returns what it showed."""
 
-import ast
 import contextlib
 import linecache
 import re
 import subprocess
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
+from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 from nbjudge.runner.event_loop import EventLoop
 from nbjudge.runner.outputs import LONGEST_MESSAGE, Outputs, credit, describe, valid
+from nbjudge.wire.bytecode import Compiled, compile_cell, from_bytes
 from nbjudge.wire.messages import Credit, Failure, Ran
-
-Compiled = tuple[CodeType, CodeType | None]  # the statements, and the final expression
 
 
 class _Compiler(CachingCompiler):
@@ -68,10 +66,15 @@ class _Publisher(DisplayPublisher):
         self.shell.outputs.clear()
 
 
+class _History(HistoryManager):
+    _i00 = _i = _ii = _iii = ""  # as traits, setting these takes longer than running most cells
+
+
 class ZMQInteractiveShell(InteractiveShell):
     """Keep this name and `kernel`: libraries and courses use them to detect a notebook."""
 
     kernel = None
+    execution_count = 1  # not a trait, which is slow to set
     outputs: Outputs
     loop: EventLoop
     _usual_flags: int
@@ -98,7 +101,7 @@ class ZMQInteractiveShell(InteractiveShell):
         shell._usual_flags = shell.compile.flags
         return shell
 
-    def prepare(self, cap: int, ignored_stderr: str, cells: dict[str, str]) -> None:
+    def prepare(self, cap: int, ignored_stderr: str) -> None:
         self.outputs = Outputs(cap, self._note_stderr)
         self.authors: dict[str, bool] = {}  # by label: whether the student wrote the cell
         self.values: list[Credit | None] = []
@@ -106,10 +109,8 @@ class ZMQInteractiveShell(InteractiveShell):
         self._ignored = re.compile(ignored_stderr) if ignored_stderr else None
         self._instructor_stderr = ""
         self._failure: Failure | None = None
-        with warnings.catch_warnings(action="ignore"):
-            self._compiled = {cell: _compile(*cell) for cell in cells.items()}
 
-    def run(self, label: str, source: str, student: bool) -> Ran:
+    def run(self, label: str, source: str, student: bool, bytecode: bytes) -> Ran:
         if not source.strip():
             return Ran()
         self.authors[label] = student
@@ -121,7 +122,7 @@ class ZMQInteractiveShell(InteractiveShell):
         after = self.events.callbacks["post_execute"]
         after[:] = [c for c in after if getattr(c, "__name__", "") != "_draw_all_if_interactive"]
         threads = threading.active_count()
-        compiled = self._compiled.get((label, source)) or _compile(label, source)
+        compiled = from_bytes(bytecode) if bytecode else compile_cell(label, source)
         if compiled and self._is_plain():
             self._run_plain(label, source, compiled)
         else:
@@ -237,6 +238,9 @@ class ZMQInteractiveShell(InteractiveShell):
         command = self.var_expand(cmd, depth=1)
         self.user_ns["_exit_code"] = subprocess.call(command, shell=True, stdout=1, stderr=1)
 
+    def init_history(self) -> None:
+        self.history_manager = _History(shell=self, parent=self)
+
     def init_virtualenv(self) -> None:
         pass
 
@@ -244,21 +248,3 @@ class ZMQInteractiveShell(InteractiveShell):
 def remember(label: str, source: str) -> None:
     """Store a cell's text, so that tracebacks and `inspect.getsource` can find it."""
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
-
-
-def _compile(label: str, source: str) -> Compiled | None:
-    """None for a cell that needs IPython: magics, `await`, or a syntax error to report."""
-    if "__future__" in source:
-        return None  # IPython remembers such an import for the cells that follow
-    try:
-        tree = ast.parse(source, label)
-        last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr):
-            return compile(tree, label, "exec", dont_inherit=True), None
-        if len(tree.body) == 1 and not isinstance(last.value, ast.Call):
-            return None  # a lone `ls` or `pwd` may be a magic without its %
-        tree.body.pop()
-        final = compile(ast.Expression(last.value), label, "eval", dont_inherit=True)
-        return compile(tree, label, "exec", dont_inherit=True), final
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None

@@ -1,6 +1,7 @@
 """Loads libraries once, before the fork, so that no student's process has to."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +15,7 @@ NOT_FORKABLE = {"grpc", "jax", "keras", "polars", "pyspark", "ray", "tensorflow"
 
 def preload(modules: Sequence[str], font_cache: str) -> None:
     os.environ["MPLCONFIGDIR"] = font_cache  # listing the fonts takes seconds, so it is kept
+    gc.disable()  # libraries make many lasting objects, which it would walk again and again
     with _silenced_stderr():
         if any(module.startswith("tqdm") for module in modules):
             # tqdm then detects a notebook, and keeps its bar off stderr, where it would fail a
@@ -28,6 +30,8 @@ def preload(modules: Sequence[str], font_cache: str) -> None:
                 with contextlib.suppress(Exception, SystemExit):
                     importlib.import_module(module)
         _draw()
+    gc.freeze()
+    gc.enable()
     del os.environ["MPLCONFIGDIR"]
 
 

@@ -61,6 +61,10 @@ class Confinement:
         header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
         _succeed(_libc.capset(header, (ctypes.c_uint32 * 6)()))
 
+    def prepare(self) -> None:
+        """Call this before each fork."""
+        self._files.prepare()
+
     def enter(self) -> None:
         """Confine this process and all that it starts. This cannot be undone."""
         os.setpgid(0, 0)

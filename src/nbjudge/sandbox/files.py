@@ -1,5 +1,6 @@
 """Landlock: a notebook reads Python and the system's libraries, and writes its scratch folder."""
 
+import contextlib
 import glob
 import os
 import site
@@ -38,6 +39,7 @@ NETWORK = (
 READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
 ON_FILES = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE | AccessFs.TRUNCATE
 DEVICES = AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK
+CHILDREN_PER_RULESET = 100
 
 
 def python_folders() -> set[str]:
@@ -64,12 +66,12 @@ def without_secrets(folder: Path, secrets: Iterable[Path]) -> Iterator[Path]:
 
 
 class FileRules:
-    """Worked out once in the server, and applied by each child."""
+    """The server makes the ruleset, and each child adds its own folder in /proc and applies it."""
 
     def __init__(self, policy: Policy, features: Features) -> None:
         handled = AccessFs(features.file_rights)
         # With the scopes, a notebook cannot signal nbjudge or another student's process.
-        self._ruleset = RulesetAttr(handled_access_fs=handled, scoped=features.scopes)
+        self._handled = RulesetAttr(handled_access_fs=handled, scoped=features.scopes)
         patterns = SYSTEM + NETWORK if policy.network else SYSTEM
         wanted = {*python_folders(), *policy.readable, *(p for x in patterns for p in glob.glob(x))}
         secrets = [Path(folder).resolve() for folder in policy.secret]
@@ -77,19 +79,34 @@ class FileRules:
         access = {part: READ for path in real for part in without_secrets(path, secrets)}
         access[Path(os.devnull)] = ON_FILES
         access[Path(policy.scratch)] = handled & ~DEVICES
-        self._rules = [
-            PathBeneathAttr(
-                rights & handled if path.is_dir() else rights & handled & ON_FILES,
-                os.open(path, os.O_PATH),
-            )
+        self._rights = {
+            path: rights & handled if path.is_dir() else rights & handled & ON_FILES
             for path, rights in access.items()
-        ]
+        }
+        self._ruleset, self._children = self._make(), 0
+
+    def _make(self) -> RulesetFd:
+        ruleset = RulesetFd(create_ruleset(self._handled))
+        for path, rights in self._rights.items():
+            with contextlib.suppress(FileNotFoundError):
+                _allow(ruleset, path, rights)
+        return ruleset
+
+    def prepare(self) -> None:
+        """Call this before each fork. The rules that earlier children added lead nowhere, since
+        those processes have ended, but each takes memory. So the ruleset is sometimes made anew."""
+        self._children += 1
+        if not self._children % CHILDREN_PER_RULESET:
+            os.close(self._ruleset)
+            self._ruleset = self._make()
 
     def apply(self) -> None:
-        ruleset = RulesetFd(create_ruleset(self._ruleset))
-        itself = PathBeneathAttr(READ, os.open("/proc/self", os.O_PATH))
-        for rule in (*self._rules, itself):
-            add_rule(ruleset, rule)
-            os.close(rule.parent_fd)
-        restrict_self(ruleset, None)
-        os.close(ruleset)
+        _allow(self._ruleset, "/proc/self", READ)
+        restrict_self(self._ruleset, None)
+        os.close(self._ruleset)  # so that a notebook cannot add a rule for later children
+
+
+def _allow(ruleset: RulesetFd, path: Path | str, rights: AccessFs) -> None:
+    descriptor = os.open(path, os.O_PATH)
+    add_rule(ruleset, PathBeneathAttr(rights, descriptor))
+    os.close(descriptor)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from nbjudge.model.assignment import MB, File
+from nbjudge.model.assignment import GIVEN_TIME, MB, File
 
 BLOCK = 4096  # the least that a file costs, so that empty files cannot exhaust the inodes
 Stamp = tuple[int, ...]
@@ -50,6 +50,7 @@ class Scratch:
             (self.root / path).mkdir()
         for path in wanted.keys() - kept:
             (self.root / path).write_bytes(wanted[path].content)
+            os.utime(self.root / path, ns=(GIVEN_TIME, GIVEN_TIME))
             if wanted[path].executable:
                 (self.root / path).chmod(0o755)
         for path in (folders | wanted.keys()) - kept:

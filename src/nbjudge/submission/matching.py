@@ -64,7 +64,7 @@ class Matching:
     def _shared_names(self, index: int, names: Sequence[str]) -> set[str]:
         cell = self._cells[index]
         is_mentioned = cell.type == "code" and any(name in cell.source for name in names)
-        return syntax.binds(cell.source).intersection(names) if is_mentioned else set()
+        return set(names) & syntax.binds(cell.source) if is_mentioned else set()
 
     def _by_name(self) -> None:
         slots = {cell.name: slot for slot, cell in enumerate(self._slots) if cell.name}

@@ -29,12 +29,14 @@ def is_stub(code: str, stub: str) -> bool:
     return not theirs or syntax.same(theirs, ours)
 
 
-def filled_in(code: str, stub: str) -> set[str]:
+@lru_cache(maxsize=64)
+def filled_in(code: str, stub: str) -> frozenset[str]:
     """The names that the code sets otherwise than the stub does."""
     tree, given = syntax.parse(code), syntax.statements(stub)
     if tree is None:
         return syntax.binds(code)
-    return {name for new in tree.body if not _is_among(new, given) for name in syntax.bound_by(new)}
+    written = (statement for statement in tree.body if not _is_among(statement, given))
+    return frozenset(name for statement in written for name in syntax.bound_by(statement))
 
 
 def leftover_lines(code: str, stub: str) -> Iterator[int]:

@@ -81,6 +81,7 @@ class Run(Message, frozen=True):
     resumed: bool = False  # restore the global generators to where the last resumed cell left them
     draws: bool = False  # its figures are drawn, even if those of the other cells are not
     profiled: bool = False  # in the reference's run: watch each call that the cell makes
+    bytecode: bytes = b""  # an instructor's cell comes compiled: see wire/bytecode.py
     # For a shielded run (see runner/shield.py):
     # Shielded names that this given cell sets for both tests and answers.
     gives: tuple[str, ...] = ()
@@ -92,6 +93,7 @@ class RunTest(Message, frozen=True):
 
     label: str
     source: str
+    bytecode: bytes
     access: Access
     is_visible: bool  # the test begins with a visible part, which lasts until it calls BOUNDARY
     shown: tuple[str, ...] = ()  # names that the visible part sets and the student's code reads
@@ -174,7 +176,6 @@ class Serve(Message, frozen=True):
     judge: bool
     folder: str
     environment: dict[str, str]
-    cells: dict[str, str]  # compiled ahead, by label
     # The first given cells, which the server runs once for all its children.
     leading: tuple[Run, ...]
     pictures: bool

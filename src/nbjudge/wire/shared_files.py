@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from nbjudge.model.assignment import MB
+from nbjudge.model.assignment import GIVEN_TIME, MB
 
 LARGEST = 100 * MB  # bytes of files in one packet
 # These never cross, because the judge could import them.
@@ -37,19 +37,14 @@ class SharedFiles:
         while pending:
             folder = pending.pop()
             with contextlib.suppress(OSError):
-                for entry in os.scandir(self._root / folder):
+                for entry in os.scandir(f"{self._root}/{folder}"):
                     path = folder + entry.name
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(f"{path}/")
                         found[path] = ()
                     elif self._crosses(path) and entry.is_file(follow_symlinks=False):
-                        about = entry.stat()
-                        found[path] = about.st_size, about.st_mtime_ns, self._hash_if_small(entry)
-        return {path: seen for path, seen in found.items() if self._crosses(path)}
-
-    def _hash_if_small(self, entry: os.DirEntry[str]) -> int:
-        """Hash a small file, because two quick writes may leave it the same size and time."""
-        return hash(Path(entry).read_bytes()) if entry.stat().st_size < MB else 0
+                        found[path] = _stamp(entry)
+        return {path: seen for path, seen in found.items() if seen or self._crosses(path)}
 
     def changes(self) -> dict[str, bytes | bool]:
         before, self._seen, room = self._seen, self._scan(), LARGEST
@@ -81,3 +76,10 @@ class SharedFiles:
             for name in changes:
                 self._seen.pop(name, None)
             self._seen |= {name: now[name] for name in changes if name in now}
+
+
+def _stamp(entry: os.DirEntry[str]) -> tuple[int, ...]:
+    """A small file is hashed too, because two quick writes may leave it the same size and time."""
+    about = entry.stat()
+    may_race = about.st_size < MB and about.st_mtime_ns != GIVEN_TIME
+    return about.st_size, about.st_mtime_ns, hash(Path(entry).read_bytes()) if may_race else 0
