@@ -1,11 +1,13 @@
 """What a test's final value and its stderr count for, and what is shown of a failure."""
 
 import json
+from contextlib import closing
 
 import pytest
 from courses import answered, cell, find, inserted, notebook
-from engine import grader_of, hand_in, points
+from engine import grader_of, hand_in, plan_of, points
 
+from nbjudge.engine.pool import Pool
 from nbjudge.model.assignment import File, Limits
 from nbjudge.model.notes import Kind
 from nbjudge.model.work import Contents
@@ -141,8 +143,8 @@ def handed_in(grader, document):
     ("manual", "drawn"),
     [
         ([], set()),
-        ([cell("Why?", "essay", "manual", 1, "markdown")], {"b"}),
-        ([cell(PLOT, "sketch", "manual", 1)], {"sketch"}),
+        ([cell("Why?", "essay", "manual", 1, "markdown"), cell(PLOT, "next", "locked")], {"b"}),
+        ([cell(PLOT, "sketch", "manual", 1), cell(PLOT, "next", "locked")], {"sketch", "next"}),
     ],
 )
 def test_figures_are_drawn_where_a_person_will_look(manual, drawn):
@@ -172,3 +174,12 @@ def test_only_a_judged_test_can_tell_a_student_something(options):
     with grader_of(source) as grader:
         result = hand_in(grader, answered(source, a=f"def f(): {tell(repr('forged'))}"))
     assert result.outcomes["a_test"].told == (() if options else ("0.9",))
+
+
+def test_asserts_hold_although_the_instructors_python_is_optimised(monkeypatch):
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    source = tasks({"a": ("x = 1", "assert x == 1")})
+    with closing(Pool(plan_of(source), 1)) as pool:
+        handed = File("a.ipynb", json.dumps(answered(source, a="x = 2")).encode())
+        [result] = pool.grade(Contents([handed])).result.notebooks
+    assert result.outcomes["a_test"].points == 0

@@ -146,6 +146,14 @@ def test_a_reused_name_costs_nothing_and_the_students_code_keeps_its_own(squares
     assert (points(result), flagged(result)) == ({"test1": 1, "test2": 1}, set())
 
 
+def test_a_mark_that_a_kernel_would_not_give_for_a_reused_name_comes_with_a_note(squares):
+    def noted(answer):
+        return {item.values["test"] for item in squares(answer).notes if "replaced" in str(item)}
+
+    assert "test1" in noted("np = 2\ndef f(x): return x**np")
+    assert not noted("two = 2\ndef f(x): return x**two")
+
+
 def test_a_reused_name_does_not_excuse_a_failure_of_the_same_class(squares):
     result = squares(f"sum = 0\ndef f(x): return None if {IN_PLAIN_RUN} else x * x")
     assert (points(result), flagged(result)) == ({"test1": 0, "test2": 0}, set())

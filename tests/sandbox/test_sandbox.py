@@ -7,12 +7,13 @@ from unittest import mock
 import py_landlock
 import pytest
 from courses import ENVIRONMENT, Course, cell, notebook, outcomes, run, write
-from engine import plan_of
+from engine import grader_of, hand_in, plan_of, points
 
 from nbjudge.engine.jobs import reference_job
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotConfine, CannotRun
 from nbjudge.sandbox import host
+from nbjudge.sandbox.files import CHILDREN_PER_RULESET
 
 # An older kernel rejects the bits that it does not know, whatever version it reports.
 OLDER = """
@@ -171,3 +172,16 @@ def test_a_fault_in_our_confinement_is_not_blamed_on_the_machine(tmp_path, monke
     with closing(Pool(plan, 1)) as pool, pytest.raises(CannotRun, match="setpgid") as raised:
         pool.grade(reference_job(plan))
     assert not isinstance(raised.value, CannotConfine)
+
+
+def test_each_of_many_notebooks_reads_its_own_process_and_holds_no_ruleset():
+    test = """import os
+assert open("/proc/self/stat").read().startswith(str(os.getpid()))
+assert not any("landlock" in os.path.realpath(f"/proc/self/fd/{n}") for n in range(1024))"""
+    source = notebook(cell(test, "test", "test", 1))
+    source["metadata"]["nbjudge"] = {"isolated": False}
+        "metadata": {"nbjudge": {"isolated": False}}
+    }
+    with grader_of(source) as grader:
+        results = [hand_in(grader, source) for _ in range(CHILDREN_PER_RULESET + 2)]
+    assert {points(result)["test"] for result in results} == {1}

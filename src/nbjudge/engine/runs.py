@@ -20,6 +20,7 @@ class Finished(Struct, frozen=True):
     notes: list[Note] = []
     written: tuple[File, ...] = ()  # the files that this notebook and the earlier ones have written
     in_order: set[str] = set()  # tests that were scored before any test below them had run
+    shielded: set[str] = set()  # tests that took their outcome from a shielded run
 
 
 def finish(run: PlainRun) -> Finished:

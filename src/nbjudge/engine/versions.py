@@ -11,7 +11,7 @@ from typing import Any
 import nbjudge
 
 # Raise it with any change that can alter a mark or a result. `grade` then regrades everyone.
-ENGINE_VERSION = 3
+ENGINE_VERSION = 4
 ALWAYS_COMPARED = ("IPython", "numpy", "msgspec")
 
 

@@ -50,7 +50,7 @@ class OrderHandler:
         if order.surveys != self._surveys or not autograder.surveys:
             autograder.surveys, self._surveys = SURVEYS.decode(order.surveys), order.surveys
         if not (isinstance(order.job, Contents) and order.seconds < math.inf):
-            return Response(autograder.grade(order.job))
+            return Response(autograder.grade(order.job, order.seconds))
         # For the web server, even reading the uploaded files has a memory limit.
         limit = self._brief.plan.limits.memory_mb
         try:

@@ -144,13 +144,7 @@ class StudentLink(Peer):
             self.refuse("it calls the answer from another process")
         for step in self.before_request:
             step()
-        self.turns.take()
-        allowed = self.interrupts.allow(False)
-        try:
-            packet, value = self._ask_in_turn(action, arguments)
-        finally:
-            self.turns.give()
-            self.interrupts.allow(allowed)
+        packet, value = self.request(action, arguments)
         if packet.action != RAISE:
             return value
         if not (issubclass(type(value), BaseException) and packet.failure):
@@ -158,7 +152,7 @@ class StudentLink(Peer):
         self.raised = value, packet.failure
         raise value
 
-    def _ask_in_turn(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
+    def converse(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
         if not self.can_be_asked():  # the test may have ended while this thread waited
             raise CannotCross("the student's process cannot be asked now")
         stdin, start, self._stdin = sys.stdin, None, ""
@@ -169,7 +163,7 @@ class StudentLink(Peer):
         self._has_input |= bool(text)
         self.depth += 1
         try:
-            packet, value = self.converse(action, arguments)
+            packet, value = super().converse(action, arguments)
         except (Broken, CannotCross, RecursionError) as error:
             self._ended |= isinstance(error, Broken) and not self._broken
             self._broken = True

@@ -68,13 +68,7 @@ class JudgeLink(Peer):
     def ask(self, action: str, *arguments: Any) -> Any:
         if not self.can_be_asked():
             raise CannotCross("a test's function can be called only while the test waits")
-        self.turns.take()
-        allowed = self.interrupts.allow(False)
-        try:
-            packet, value = self.converse(action, arguments)
-        finally:
-            self.turns.give()
-            self.interrupts.allow(allowed)
+        packet, value = self.request(action, arguments)
         if packet.action == RAISE:
             raise value
         return value

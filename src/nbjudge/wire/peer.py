@@ -101,6 +101,16 @@ class Peer:
     def describe(self, error: BaseException) -> Failure | None:
         return None
 
+    def request(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
+        """Wait for this thread's turn, and converse with no interrupt."""
+        self.turns.take()
+        allowed = self.interrupts.allow(False)
+        try:
+            return self.converse(action, arguments)
+        finally:
+            self.turns.give()
+            self.interrupts.allow(allowed)
+
     def converse(self, action: str, arguments: tuple[Any, ...]) -> tuple[Packet, Any]:
         """Send a request, and answer the other side's requests until the reply comes.
 
