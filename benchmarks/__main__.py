@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests/support"))  # the benchmark builds courses as the tests do
 
 from benchmarks import classes, commands, server, small_classes  # noqa: E402
-from benchmarks.grading import STOCK_SIZE, Comparison  # noqa: E402
+from benchmarks.grading import Comparison  # noqa: E402
 from benchmarks.timing import CORES, timed  # noqa: E402
 
 SMALL = 300
@@ -33,37 +33,25 @@ def span(values, form="{:.1f}"):
     return "–".join(dict.fromkeys(form.format(value) for value in (min(values), max(values))))
 
 
-def grading(folder, keys, runs):
+def grading(folder, keys):
     """Returns the comparisons by key."""
-    table(
-        "Grading",
-        "Course",
-        "Students",
-        "nbgrader, s",
-        "nbjudge, s",
-        "Ratio",
-        "At its best (processes)",
-    )
+    columns = "Course", "Students", "nbgrader, s", "nbjudge, s", "Ratio"
+    table("Large classes, beside one process of nbgrader for each core", *columns)
     comparisons, costs = {}, []
     for key in keys:
         each = comparisons[key] = Comparison(key, folder / key)
-        rounds = [each.round() for _ in range(runs)]
-        row(
-            each.kind.title,
-            each.size,
-            span((r.stock for r in rounds), "{:.0f}"),
-            span(r.ours.seconds for r in rounds),
-            span(r.stock / r.ours.seconds for r in rounds) + "×",
-            span(r.best / r.ours.seconds for r in rounds) + f"× ({each.processes})",
-        )
+        ours, lines = each.round()
+        stock = [line.at(each.size) for line in lines]
+        ratio = span(seconds / ours.seconds for seconds in stock) + "×"
+        row(each.kind.title, each.size, span(stock, "{:.0f}"), f"{ours.seconds:.1f}", ratio)
         costs.append(
             (
                 each.kind.title,
-                span((1000 * r.stock_each for r in rounds), "{:.0f}"),
-                span((1000 * CORES * r.ours.seconds / each.size for r in rounds), "{:.0f}"),
+                span((1000 * CORES * line.each for line in lines), "{:.0f}"),
+                f"{1000 * CORES * ours.seconds / each.size:.0f}",
                 f"{1000 * each.floor():.0f}",
-                span(1000 * r.ours.cpu / each.size for r in rounds),
-                span((r.ours.megabytes for r in rounds), "{:.0f}"),
+                f"{1000 * ours.cpu / each.size:.1f}",
+                f"{ours.megabytes:.0f}",
                 f"{each.stored_megabytes():.0f}",
             )
         )
@@ -131,21 +119,17 @@ def main():
     parser.add_argument(
         "courses", nargs="*", metavar="COURSE", help=f"only grade these: {', '.join(known)}"
     )
-    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     compileall.compile_dir(ROOT / "src", quiet=1)
     lines = Path("/proc/cpuinfo").read_text().split("\n")
     processor = next(line for line in lines if "model name" in line).partition(":")[2]
     python, nbgrader = platform.python_version(), version("nbgrader")
     print(f"{CORES} cores of{processor}, Python {python}, nbgrader {nbgrader}")
-    print(
-        f"Stock is measured on one submission a process and on {STOCK_SIZE}, and extended linearly."
-    )
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         chosen = arguments.courses or known
         real_courses(folder, [key for key in chosen if key in small_classes.KINDS])
-        comparisons = grading(folder, [k for k in chosen if k in classes.KINDS], arguments.runs)
+        comparisons = grading(folder, [k for k in chosen if k in classes.KINDS])
         if not arguments.courses:
             others(folder, comparisons["conv"])
             serving(folder, comparisons["conv"])

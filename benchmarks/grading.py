@@ -12,17 +12,13 @@ from benchmarks import classes
 from benchmarks.timing import CORES, Failed, Line, Timing, timed, together
 from nbjudge.wire.launch import clean_environment
 
-STOCK_SIZE = 12 * CORES
+STOCK_SIZE = 12 * CORES  # measured once before nbjudge's run, and once after it
 TRIES = 3
 
 
 class Round(NamedTuple):
-    """Stock's times are for the whole class, extended linearly."""
-
     ours: Timing
-    stock: float  # with one process for each core
-    best: float  # with as many as suit it best
-    stock_each: float  # core-seconds for one more submission
+    stock: list[Line]  # with one process for each core
 
 
 class Comparison:
@@ -31,7 +27,6 @@ class Comparison:
         self.size = size or self.kind.size
         self._stock = classes.course_of(self.kind, folder / "stock", stock=True)
         self._ours = classes.course_of(self.kind, folder / "ours")
-        self.processes = None  # the number that suits stock best
         self.course = None  # ours, as last graded
 
     def _copy(self, course, name, numbers):
@@ -39,13 +34,10 @@ class Comparison:
         copy = Course(shutil.copytree(course.root, self.folder / name), course.assignment)
         return classes.hand_in(self.kind, copy, numbers)
 
-    def _run_stock(self, size, processes):
+    def _run_stock(self, numbers):
         """Each process has its own share of the class, and its own gradebook."""
         for _ in range(TRIES):
-            shares = [
-                self._copy(self._stock, f"share{n}", range(n, size, processes))
-                for n in range(processes)
-            ]
+            shares = [self._copy(self._stock, f"share{n}", numbers[n::CORES]) for n in range(CORES)]
             try:
                 seconds = together(
                     *((s.root, "nbgrader", "autograde", s.assignment) for s in shares)
@@ -56,20 +48,19 @@ class Comparison:
                 return seconds, {student: m for s in shares for student, m in s.grades().items()}
         raise SystemExit("Stock nbgrader keeps failing.")
 
+    def _stock_line(self, first):
+        """Also returns the marks of the students, whose numbers start with `first`."""
+        start, _ = self._run_stock(range(CORES))
+        seconds, marks = self._run_stock(range(first, first + STOCK_SIZE))
+        return Line.through(CORES, start, STOCK_SIZE, seconds), marks
+
     def round(self):
-        counts = {CORES, self.processes} if self.processes else {CORES, 2 * CORES, 3 * CORES}
-        lines, marks = {}, {}
-        for processes in sorted(counts):
-            start, _ = self._run_stock(processes, processes)
-            seconds, found = self._run_stock(STOCK_SIZE, processes)
-            lines[processes] = Line.through(processes, start, STOCK_SIZE, seconds)
-            marks = marks or found
-        self.processes = self.processes or min(lines, key=lambda count: lines[count].each)
+        before, marks = self._stock_line(0)
         self.course = self._copy(self._ours, "class", range(self.size))
         ours = timed(self.course.root, "nbjudge", "grade", self.course.assignment)
-        self._check(marks)
-        best = min(line.at(self.size) for line in lines.values())
-        return Round(ours, lines[CORES].at(self.size), best, CORES * lines[CORES].each)
+        after, more = self._stock_line(STOCK_SIZE)
+        self._check(marks | more)
+        return Round(ours, [before, after])
 
     def _check(self, marks):
         found = self.course.grades()

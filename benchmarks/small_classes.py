@@ -127,7 +127,7 @@ DIGITS = notebook(
     *task(
         "model",
         _solution(
-            "model = GradientBoostingClassifier(n_estimators=25, random_state=0)\n"
+            "model = GradientBoostingClassifier(n_estimators=40, random_state=0)\n"
             "model.fit(X_train, y_train);"
         ),
         "assert hasattr(model, 'predict')\n" + _hidden("assert model.score(X_test, y_test) > 0.9"),
