@@ -180,8 +180,6 @@ assert open("/proc/self/stat").read().startswith(str(os.getpid()))
 assert not any("landlock" in os.path.realpath(f"/proc/self/fd/{n}") for n in range(1024))"""
     source = notebook(cell(test, "test", "test", 1))
     source["metadata"]["nbjudge"] = {"isolated": False}
-        "metadata": {"nbjudge": {"isolated": False}}
-    }
     with grader_of(source) as grader:
         results = [hand_in(grader, source) for _ in range(CHILDREN_PER_RULESET + 2)]
     assert {points(result)["test"] for result in results} == {1}
