@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from courses import ROOT, Course, answered, cell, notebook, outcomes, text, write
 from jupyter_client.manager import start_new_kernel
+from warm import warm_workers  # noqa: F401
 
 from nbjudge.authoring import scaffold
 from nbjudge.cli.start import Example

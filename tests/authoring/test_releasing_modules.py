@@ -3,6 +3,7 @@
 import pytest
 from authored import generate, hidden, nbgrader_generate, plan_of, released, settings_of
 from courses import Course, cell, notebook
+from warm import warm_workers  # noqa: F401
 from with_modules import LAYERS, LOSS, SECRET, layers
 
 from nbjudge.course.assignment import unreleased_edits

@@ -9,7 +9,7 @@ import sys
 
 import psutil
 import pytest
-from courses import ENVIRONMENT, Course, run
+from courses import ENVIRONMENT, run
 from problem_set import problem_set, work
 from processes import family_with_sleep, is_gone, wait_for
 from warm import warm_workers  # noqa: F401
@@ -17,7 +17,8 @@ from warm import warm_workers  # noqa: F401
 KILLS = int(os.environ.get("NBJUDGE_KILLS", 2))
 CLASS = 16
 # The real command, made to save often enough that a small class has a middle to be killed in.
-COMMAND = """import sys
+COMMAND = """import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 sys.argv[0], sys.modules["rfc3987_syntax"] = "nbjudge", None
 from nbjudge import cli
 from nbjudge.course import grade
@@ -40,6 +41,11 @@ def start(course, temporary):
     )
 
 
+def waits_while(gate):
+    """Right work, which sleeps for as long as that file exists."""
+    return work(f"__import__('os').system('while [ -e {gate} ]; do sleep 0.1; done') + 6")
+
+
 def state(course):
     notebooks = sorted(course.root.glob("autograded/*/*/*"))
     return course.grades(), course.results(), [(p.parts[-3:], p.read_bytes()) for p in notebooks]
@@ -48,17 +54,19 @@ def state(course):
 def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(course, tmp_path):
     for number in range(CLASS - 1):
         course.submit(f"s{number}", work(number))
-    course.submit("z last", work("__import__('time').sleep(1) or 6"))
-    shutil.copytree(course.root, tmp_path / "fresh")
+    course.submit("z last", waits_while(gate := tmp_path / "gate"))
+    fresh = course.copy(tmp_path / "fresh")
     course.grade()
     moments = random.Random(7)
     for attempt in range(KILLS):
-        killed = Course(shutil.copytree(tmp_path / "fresh", tmp_path / f"killed{attempt}"), "ps")
+        killed = fresh.copy(tmp_path / f"killed{attempt}")
+        gate.touch()
         grader = start(killed, tmp_path)
         moment = moments.randrange(3, 8)  # past the first save
         wait_for(lambda root=killed.root, n=moment: len([*root.glob("autograded/*")]) >= n)
         os.killpg(grader.pid, signal.SIGINT if attempt % 2 else signal.SIGKILL)
         assert grader.wait() != 0
+        gate.unlink()
         saved = len(killed.results())
         assert 0 < saved < CLASS
         assert f"{CLASS - saved} new or changed, {saved} unchanged" in killed.grade().stdout
@@ -83,7 +91,8 @@ def test_a_second_run_names_the_first_and_nothing_outlives_a_killed_one(course, 
 
 
 def test_a_lost_worker_loses_no_result(course, tmp_path):
-    course.submit("slow", work("__import__('os').system('sleep 1.25') + 6"))
+    course.submit("slow", waits_while(gate := tmp_path / "gate"))
+    gate.touch()
     grader = start(course, temporary=tmp_path)
 
     def worker():
@@ -91,6 +100,7 @@ def test_a_lost_worker_loses_no_result(course, tmp_path):
         return next((w for w in workers if family_with_sleep(w.pid)), None)
 
     wait_for(worker).kill()
+    gate.unlink()
     grader.wait()
     assert course.grades()["slow"]["x_even"] == 2
 

@@ -1,8 +1,29 @@
 """An assignment goes out through nbgrader's exchange, and our page comes back the same way."""
 
+import contextlib
+import os
+import sys
+from unittest import mock
+
 from browsers import words
 from conv_answers import LOSE_MARKS, RIGHT
 from courses import ENVIRONMENT, Course, answered, write
+from nbgrader.apps import NbGraderApp
+
+
+def stock(course, command):
+    """A command in which nbjudge takes no part. In a process of its own it would cost a second."""
+    with (
+        contextlib.chdir(course.root),
+        mock.patch.dict(os.environ, ENVIRONMENT),
+        mock.patch.multiple(sys, path=list(sys.path), excepthook=sys.excepthook),
+    ):
+        app = NbGraderApp.instance()
+        try:
+            app.initialize([command, course.assignment])
+            app.subapp.start()
+        finally:
+            app.reset()
 
 
 def test_a_student_fetches_submits_and_gets_their_page(tmp_path):
@@ -14,20 +35,16 @@ def test_a_student_fetches_submits_and_gets_their_page(tmp_path):
     )
     course = Course.conv(tmp_path / "course", shared)
     home = Course(tmp_path / "home", "conv", shared)
-    # Each of nbgrader's six starts would spend half its time on a grammar that it does not use.
-    stub = write(tmp_path / "stubs/rfc3987_syntax.py", "raise ImportError")
-    quick = ENVIRONMENT | {"PYTHONPATH": str(stub.parent)}
-
-    course.nbgrader("release_assignment", "conv", env=quick)
-    home.nbgrader("fetch_assignment", "conv", env=quick)
+    stock(course, "release_assignment")
+    stock(home, "fetch_assignment")
     task, answer, _, hint = LOSE_MARKS["/ for //"]
     write(home.path("."), answered(home.read("."), **RIGHT | {task: answer}))
-    home.nbgrader("submit", "conv", env=quick)
-    course.nbgrader("collect", "conv", env=quick)
+    stock(home, "submit")
+    stock(course, "collect")
     course.grade()
     course.nbjudge("feedback", "conv")
-    course.nbgrader("release_feedback", "conv", env=quick)
-    home.nbgrader("fetch_feedback", "conv", env=quick)
+    course.nbgrader("release_feedback", "conv")
+    stock(home, "fetch_feedback")
 
     [fetched] = home.root.glob("conv/feedback/*/*")
     [written] = course.root.glob("feedback/*/conv/tasks.html")

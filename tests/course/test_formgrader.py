@@ -10,7 +10,7 @@ import browsers
 import pytest
 from browsers import SCRIPTS, words
 from conv_answers import LOSE_MARKS
-from courses import BIN, ENVIRONMENT, Course, cell, inserted, solved, write
+from courses import BIN, FOR_NBGRADER, Course, cell, inserted, solved, write
 from warm import decide
 
 STUDENT = "made-up"
@@ -48,7 +48,7 @@ def server(course, tmp_path_factory):
         process = subprocess.Popen(
             [BIN / "jupyter-server", *options],
             cwd=course.root,
-            env=ENVIRONMENT | folders | {"JUPYTER_TOKEN": token},
+            env=FOR_NBGRADER | folders | {"JUPYTER_TOKEN": token},
             stdout=log,
             stderr=log,
         )

@@ -3,8 +3,9 @@
 import zipfile
 
 import pytest
-from authored import contents
+from authored import contents, nbgrader_generate
 from courses import cell, notes, outcomes
+from warm import warm_workers  # noqa: F401
 from with_modules import (
     LAYERS,
     RIGHT_LAYERS,
@@ -90,7 +91,7 @@ def test_a_changed_module_is_new_work_and_its_manual_mark_is_asked_for_again(tmp
 
 def test_a_course_that_stock_nbgrader_released_is_graded_and_warned(tmp_path):
     course = layers(tmp_path)
-    course.nbgrader("generate_assignment", "ps")
+    nbgrader_generate(course)
     hand_in(course, "ann", {"net/layers.py": WRONG_LAYERS})
     told = " ".join(course.grade(expect=None).text.split())
     assert course.grades()["ann"] == {"double": 0, "shifted": 1, "loss": 0}

@@ -35,7 +35,8 @@ def test_autograde_repairs_confines_and_gives_our_marks(course):
     assert not (course.root / "escaped").exists()
 
 
-def test_what_cannot_be_read_is_not_graded_and_never_a_zero(course):
+def test_what_cannot_be_read_is_not_graded_and_never_a_zero(course, tmp_path):
+    course = course.copy(tmp_path / "course")
     course.nbjudge("export", "conv", "-o", "marks.csv", expect=1)
     lines = (course.root / "marks.csv").read_text("utf-8-sig").replace(";", ",").splitlines()
     for student in ("empty", "link"):
@@ -51,7 +52,7 @@ def test_validate_refuses_a_submission_but_not_the_instructors_own_notebook(cour
     assert "Success" in course.nbgrader("validate", course.path("source")).text
 
 
-def test_without_nbjudge_installed_autograde_stops_and_runs_nothing(course, tmp_path):
+def test_without_nbjudge_installed_autograde_stops_and_runs_nothing(tmp_path):
     other = Course.conv(tmp_path)
     config = other.root / "nbgrader_config.py"
     write(config, config.read_text().replace('"nbjudge.', '"uninstalled.'))

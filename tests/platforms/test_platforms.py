@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 from courses import RELEASED, Course, find, solved, text, write
 from lms_files import MOODLE_RU, cells, moodle, pack, records, sheet, worksheet
+from warm import warm_workers  # noqa: F401
 
 DEADLINE = """
 c.NbJudge.timezone = "Europe/Moscow"
@@ -34,7 +35,7 @@ def export(course, name, *options, expect=1):
 
 
 @pytest.fixture(scope="module")
-def russian(tmp_path_factory):
+def graded_russian(tmp_path_factory):
     course = Course.conv(tmp_path_factory.mktemp("moodle"), DEADLINE)
     files = {
         moodle("Иван Иванов", 11): solved(),
@@ -46,6 +47,11 @@ def russian(tmp_path_factory):
     sheet(course.root / "ведомость.csv", MOODLE_RU, WORKSHEET)
     course.first = course.grade("in.zip", "--roster", "ведомость.csv", "-j", "1", expect=1).text
     return course
+
+
+@pytest.fixture
+def russian(graded_russian, tmp_path):
+    return graded_russian.copy(tmp_path / "course")
 
 
 def test_the_same_download_again_changes_nothing(russian):
@@ -140,11 +146,16 @@ def test_nbgraders_export_gives_the_same_marks(russian):
 
 
 @pytest.fixture(scope="module")
-def canvas(tmp_path_factory):
+def graded_canvas(tmp_path_factory):
     course = Course.conv(tmp_path_factory.mktemp("canvas"), DEADLINE)
     files = {"leeann_41_900_tasks-1.ipynb": solved(), "yubo_LATE_42_901_tasks.ipynb": NO_BONUS}
     course.first = course.grade(pack(course.root / "in.zip", files), "-j", "1", expect=1).text
     return course
+
+
+@pytest.fixture
+def canvas(graded_canvas, tmp_path):
+    return graded_canvas.copy(tmp_path / "course")
 
 
 def test_canvas_gets_a_late_mark_only_once_its_time_is_known(canvas):
@@ -166,13 +177,18 @@ def test_canvas_gets_a_late_mark_only_once_its_time_is_known(canvas):
     rows[1][4], rows[2][4] = "10", "5"
     assert cells(canvas.root / "out.csv")[1:] == rows
 
-    canvas.grade(pack(canvas.root / "in.zip", {"yubo_42_990_tasks-1.ipynb": solved()}), "-j", "1")
+    hand_in_again(canvas)
     export(canvas, "marks.json", expect=0)
     marks = json.loads((canvas.root / "marks.json").read_text("utf-8"))
     assert [(m["score"], m["bonus"], m["handed_in"]) for m in marks] == [(10, 4, "unknown")] * 2
 
 
+def hand_in_again(canvas):
+    canvas.grade(pack(canvas.root / "in.zip", {"yubo_42_990_tasks-1.ipynb": solved()}), "-j", "1")
+
+
 def test_canvas_gets_pages_named_for_each_students_latest_file(canvas):
+    hand_in_again(canvas)
     export(canvas, "pages.zip", expect=0)
     with zipfile.ZipFile(canvas.root / "pages.zip") as archive:
         pages = {name: archive.read(name) for name in archive.namelist()}
@@ -185,6 +201,8 @@ def test_canvas_gets_pages_named_for_each_students_latest_file(canvas):
 
 
 def test_forget_asks_first_and_then_leaves_no_row_or_file(canvas):
+    hand_in_again(canvas)
+    canvas.nbjudge("feedback", "conv")
     assert "'yubo'?" in canvas.nbjudge("forget", "leeann", "yub", "--yes", expect=2).text
     canvas.nbjudge("forget", "yubo", input="n\n", expect=2)
     assert set(canvas.grades()) == {"leeann", "yubo"}

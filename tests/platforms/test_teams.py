@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 from courses import Course, answered, cell, notebook
 from lms_files import cells, moodle, pack, records, worksheet
+from warm import warm_workers  # noqa: F401
 
 from nbjudge.course import removal
 
@@ -130,8 +131,8 @@ def export(course, *options, expect=0):
 
 
 @pytest.fixture(scope="module")
-def course(tmp_path_factory):
-    """Graded without the worksheet, which the first test only fills and the second takes in."""
+def graded(tmp_path_factory):
+    """Without the worksheet."""
     course = Course(tmp_path_factory.mktemp("teams") / "c [1]", "lab", HOOK)
     course.author(SOURCE)
     course.author("y = 1\n", "work.py")
@@ -142,6 +143,11 @@ def course(tmp_path_factory):
     worksheet(course.root / "sheet.csv", *PEOPLE)
     course.first = course.grade(pack(course.root / "in.zip", files), "-j", "1", expect=1).text
     return course
+
+
+@pytest.fixture
+def course(graded, tmp_path):
+    return graded.copy(tmp_path / "c [1]")
 
 
 def filled(course):
@@ -178,6 +184,7 @@ def test_every_export_gives_each_member_the_teams_mark(course):
 
 
 def test_grade_flags_a_file_that_differs_from_the_courses(course):
+    course.grade("--roster", "sheet.csv", "-j", "1")
     own = course.submit("Team B", "y = 2\n", "work.py")
     assert "Team B: work.py differs from the course's" in course.grade("-j", "1", expect=1).text
     own.write_text("y = 1\n")

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbformat import from_dict
 from nbgrader.utils import compute_checksum
+from warm import warm_workers  # noqa: F401
 
 from nbjudge.model.assignment import Assignment, File, Plan
 from nbjudge.model.work import Contents
@@ -500,7 +501,9 @@ def test_code_in_a_markdown_cell_earns_nothing_until_a_person_has_looked(course)
     assert "markdown" in course.output.partition("Needs a person")[2]
 
 
-def test_a_manual_mark_stays_with_an_answer_in_an_own_cell(course):
+def test_a_manual_mark_stays_with_an_answer_in_an_own_cell(course, tmp_path):
+    course = course.copy(tmp_path / "course")
+
     def mark_after(answer, scratch):
         course.submit("own", inserted(BLANK, "double", answer, scratch))
         course.grade("-j", 1, expect=1)

@@ -16,6 +16,7 @@ from conv_answers import RIGHT
 from typer.testing import CliRunner
 
 from nbjudge import cli
+from nbjudge.course import reference
 from nbjudge.engine import pool
 
 ROOT = Path(__file__).parents[2]
@@ -53,6 +54,8 @@ def _run_here(folder, command, typed):
         mock.patch.dict(os.environ, ENVIRONMENT),
         # One worker, on no core in particular, unless `-j` asks for more: each costs a second.
         mock.patch.object(pool, "cores", lambda: [None]),
+        # `release` makes its fewest runs of the reference, however fast this machine is.
+        mock.patch.object(reference, "RUNS_SECONDS", 0),
         mock.patch.multiple(sys, argv=command, path=list(sys.path)),
         CliRunner().isolation(typed) as (stdout, stderr, _),
         pytest.raises(SystemExit) as ended,
@@ -148,6 +151,12 @@ class Course:
             shutil.copytree(ROOT / folder, Path(root, folder))
         shutil.copy(ROOT / "nbgrader_config.py", root)
         return cls(root, "conv", config)
+
+    def copy(self, root):
+        """For a test that changes a course which other tests share."""
+        other = copy.copy(self)
+        other.root = Path(shutil.copytree(self.root, root, symlinks=True))
+        return other
 
     def configure(self, lines):
         with (self.root / "nbgrader_config.py").open("a", encoding="utf-8") as file:

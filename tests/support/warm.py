@@ -1,4 +1,4 @@
-"""For tests about the gradebook, not the engine: real workers, kept between commands."""
+"""For tests that are not about the engine: real workers, kept between commands."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from nbjudge.authoring.release import publish
-from nbjudge.course import autograde_hook, decisions, version
+from nbjudge.course import autograde_hook, decisions, reference, version
 from nbjudge.course.assignment import load_plan
 from nbjudge.course.book import load_standings, read
 from nbjudge.course.writing import writing
@@ -38,8 +38,8 @@ def warm_workers():
         return pools[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pool, "Pool", shared)
-        patch.setattr(autograde_hook, "Pool", shared)
+        for module in (pool, autograde_hook, reference):
+            patch.setattr(module, "Pool", shared)
         patch.setattr(pool, "early_workers", lambda _: contextlib.nullcontext([]))
         yield
     for kept in pools.values():
