@@ -5,6 +5,7 @@ import json
 import pytest
 from conv_answers import FULL, LOSE_MARKS, RIGHT, marks_without
 from courses import ROOT, Course, inserted, solved, write
+from traitlets.utils.importstring import import_item
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +60,20 @@ def test_without_nbjudge_installed_autograde_stops_and_runs_nothing(tmp_path):
     other.submit("student", solved())
     assert "uninstalled" in other.nbgrader("autograde", "conv", expect=1).text
     assert not (other.root / "autograded").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "authoring.generate_hook.GenerateExporter",
+        "course.autograde_hook.AutogradeExporter",
+        "course.autograde_hook.GuardedClient",
+        "course.convert.ClearSolutions",
+        "course.convert.Stamp",
+        "course.exchange_hook.ReleaseFeedback",
+        "course.export_hook.Export",
+        "course.feedback_hook.FeedbackExporter",
+    ],
+)
+def test_each_name_in_users_settings_stays_where_it_is(name):
+    assert isinstance(import_item(f"nbjudge.{name}"), type)

@@ -513,3 +513,8 @@ def test_a_manual_mark_stays_with_an_answer_in_an_own_cell(course, tmp_path):
     course.mark_by_hand("own", "double_test", 0.5)
     assert mark_after(DOUBLE.replace("2", "3"), "y = 2") == 0.5
     assert mark_after(DOUBLE.replace("2", "4"), "y = 2") is None
+
+
+@pytest.mark.parametrize("name", ["ps.zip", "PS.ZIP"])
+def test_the_release_beside_its_zip_is_untouched(name):
+    assert submitted(BLANK, File(name, b"")).is_untouched(PLAN)

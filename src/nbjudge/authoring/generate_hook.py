@@ -5,9 +5,9 @@ from nbgrader.apps.api import NbGraderAPI
 from nbgrader.converters import GenerateAssignment
 
 from nbjudge.authoring import release
+from nbjudge.bridge.takeover import take_over
 from nbjudge.course import version
 from nbjudge.course.convert import convert, converter_for
-from nbjudge.course.takeover import take_over
 from nbjudge.disk import pick
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import cells
@@ -20,7 +20,7 @@ class GenerateExporter(NotebookExporter):
 
 
 def _generate_all(converter: GenerateAssignment) -> list[str]:
-    """The button proves the assignment as `nbjudge release` does. The command does not."""
+    """The button checks the assignment as `nbjudge release` does. The command does not."""
     try:
         course = Course(converter.coursedir, converter.config)
         wanted = converter.coursedir.assignment_id

@@ -1,8 +1,8 @@
-"""`release`: proves an assignment, and only then replaces what students get."""
+"""`release`: checks an assignment, and only then replaces what students get."""
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from nbjudge.gradebook.database import back_up, reading, transaction
 from nbjudge.gradebook.releases import Version
 from nbjudge.model.assignment import MB, File, Plan, Role
 from nbjudge.notebook import template
+from nbjudge.platforms.remarks import some
 from nbjudge.settings import Course
 
 MOST_LISTED = 10
@@ -46,8 +47,8 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
     report = reference.prove(course, plan)
     if report.faults and plan.hidden:
         advice = (
-            f"Note that only tests can read {_listed(plan.hidden)}. If an answer needs one of "
-            f"these, keep it out of {source.HIDDEN} and link to it in the statement."
+            f"Note that only tests can read {some(plan.hidden, MOST_LISTED)}. If an answer "
+            f"needs one of these, keep it out of {source.HIDDEN} and link to it in the statement."
         )
         _refuse(name, [*report.faults, advice])
     _refuse(name, report.faults)
@@ -65,7 +66,7 @@ def _refuse(name: str, faults: list[str]) -> None:
 def _summary(plan: Plan) -> str:
     assignment = plan.assignment
     bonus = f" and {assignment.bonus:g} bonus" if assignment.bonus else ""
-    proof = "The reference passes every test, and the student version earns nothing."
+    found = "The reference passes every test, and the student version earns nothing."
     unanswered = {
         task
         for notebook in assignment.notebooks
@@ -73,11 +74,11 @@ def _summary(plan: Plan) -> str:
         if any(cell.role is Role.TEST and cell.task == task for cell in notebook.cells)
     }
     if unanswered:
-        proof = (
+        found = (
             "The student version earns nothing. There is no reference answer for "
-            f"{_listed(sorted(unanswered))}, so nothing proves that those tests can be passed."
+            f"{some(unanswered, MOST_LISTED)}, so nothing proves that those tests can be passed."
         )
-    return f"Released {assignment.name}: {assignment.maximum:g} points{bonus}. {proof}"
+    return f"Released {assignment.name}: {assignment.maximum:g} points{bonus}. {found}"
 
 
 def about_files(course: Course, name: str, content: Version) -> list[str]:
@@ -91,12 +92,7 @@ def about_files(course: Course, name: str, content: Version) -> list[str]:
             version.secret_files(course, name, content) - unreleased
         ),
     }
-    return [f"{words}: {_listed(sorted(paths))}" for words, paths in kinds.items() if paths]
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_LISTED
-    return ", ".join(names[:MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+    return [f"{words}: {some(paths, MOST_LISTED)}" for words, paths in kinds.items() if paths]
 
 
 def publish(course: Course, name: str, content: Version, confirm: Confirm) -> Path | None:
@@ -106,7 +102,7 @@ def publish(course: Course, name: str, content: Version, confirm: Confirm) -> Pa
         lost = cells.losses(connection, name, notebooks)
     if lost and not confirm(lost):
         raise CannotRun(
-            f"{name} was not released, so that the manual marks of {_listed(list(lost))} stay. "
+            f"{name} was not released, so that the manual marks of {some(lost, MOST_LISTED)} stay. "
             f"To remove them, run `nbjudge release {name} --yes`."
         )
     backup = None

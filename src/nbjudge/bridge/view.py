@@ -1,5 +1,5 @@
-"""nbgrader's rows have room for one attempt. They show the one on the grader's desk: the attempt
-that counts, or one that may count once a person has looked at it.
+"""nbgrader's rows have room for one attempt. They show the attempt that counts, or one that may
+count once a grader has marked it.
 
 We remember what we wrote there, so that whatever differs is known to come from the formgrader.
 """

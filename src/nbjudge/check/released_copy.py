@@ -23,7 +23,7 @@ class ReleasedCopy(Struct, frozen=True):
     notebook: Notebook
     limits: Limits = Limits()
     stored: bool = True  # False: pieced together from the student's own cells
-    damage: tuple[Note, ...] = ()  # what cannot be undone here, though the grader will undo it
+    damage: tuple[Note, ...] = ()  # what cannot be undone here, though `grade` will undo it
     modules: tuple[str, ...] = ()  # the paths of the .py files that are handed in with it
 
 

@@ -1,4 +1,4 @@
-"""A student's own check: the grader's engine on the visible tests, beside their own files."""
+"""A student's own check: the engine runs the visible tests, in the student's own folder."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -68,7 +68,7 @@ def check(path: Path) -> Checked:
 
 
 def _imports(notebook: Notebook, folder: Path, modules: Sequence[File]) -> tuple[str, ...]:
-    """The grader loads these beforehand, so they must not count towards a cell's time here."""
+    """`grade` loads these beforehand, so they must not count towards a cell's time here."""
     code = [cell.source for cell in notebook.cells if cell.type == "code"]
     code += [read.python_text(module.content) for module in modules]
     helpers = filter(Path.is_file, [folder / f"{module}.py" for module in syntax.libraries(code)])

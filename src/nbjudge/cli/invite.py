@@ -5,8 +5,6 @@ import typer
 
 from nbjudge.cli.terminal import plain, shown
 
-MOST_NAMED = 5
-
 
 def invite(
     output: Annotated[
@@ -30,17 +28,19 @@ def invite(
     ] = None,
 ) -> None:
     """Make personal links to `nbjudge serve`."""
-    from nbjudge.course import collect
+    from nbjudge.course.enrolment import enrol
     from nbjudge.course.invite import invite_staff, invite_students
     from nbjudge.errors import CannotRun
     from nbjudge.gradebook.database import locked
     from nbjudge.gradebook.links import Staff
+    from nbjudge.platforms.remarks import some
     from nbjudge.settings import Course
 
     course = Course.here()
     if not course.assignments():
         raise CannotRun("There is no assignment here. Run nbjudge in the course's folder.")
-    staff = [Staff(name, chief) for name, chief in ((grader, False), (instructor, True)) if name]
+    named = (grader, False), (instructor, True)
+    staff = [Staff(name, is_instructor) for name, is_instructor in named if name]
     if staff and (roster or reissue or reissue_all):
         raise CannotRun("Invite graders and students in separate commands.")
     for person in staff:
@@ -50,7 +50,7 @@ def invite(
     concerns: list[str] = []
     if roster:
         with locked(course):
-            said, _ = collect.enrol(course, roster)
+            said = enrol(course, roster)
         concerns = said.concerns
         for line in (*said.notes, *concerns):
             typer.echo(plain(line))
@@ -60,7 +60,7 @@ def invite(
         "Send each student only their own."
     )
     if others := invited.elsewhere:
-        names = ", ".join(others[:MOST_NAMED]) + (", ..." if others[MOST_NAMED:] else "")
+        names = some(others, 5)
         typer.echo(
             f"Not in the file: {len(others)} invited earlier ({plain(names)}). Their links still "
             "work. To replace one, pass --reissue STUDENT."

@@ -12,7 +12,7 @@ def release(
         bool, typer.Option("--yes", "-y", help="Remove cells that hold manual marks, unasked.")
     ] = False,
 ) -> None:
-    """Prove an assignment, then write the student version."""
+    """Check an assignment, then write the student version."""
     from nbjudge.authoring import release as releases
     from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course

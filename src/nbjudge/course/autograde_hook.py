@@ -10,9 +10,9 @@ from nbconvert.exporters import NotebookExporter
 from nbgrader.converters import Autograde
 from nbgrader.coursedir import CourseDirectory
 
+from nbjudge.bridge.takeover import for_each_assignment, take_over
 from nbjudge.course.assignment import load_plan
 from nbjudge.course.grade import Batch
-from nbjudge.course.takeover import for_each_assignment, take_over
 from nbjudge.course.version import freeze
 from nbjudge.engine.pool import Pool
 from nbjudge.errors import CannotRun

@@ -1,5 +1,5 @@
-"""One assignment's records, with what has happened beside them: new files, and marks made in the
-formgrader. A reader sees all that without writing. A writer stores it, with its own changes."""
+"""Reads one assignment's records, and adds what is not stored yet: new files, and marks made in the
+formgrader. It writes nothing. `writing.py` stores those additions, with its own changes."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator

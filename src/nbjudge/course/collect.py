@@ -7,11 +7,10 @@ from nbjudge.course.enrolment import Enrolment
 from nbjudge.course.filing import Filing
 from nbjudge.disk import Layout, is_text
 from nbjudge.errors import CannotRun
-from nbjudge.gradebook import students, teams
 from nbjudge.gradebook.database import transaction
 from nbjudge.model.assignment import Limits, Plan
 from nbjudge.platforms import downloads, rosters
-from nbjudge.platforms.identity import ROW, Matcher
+from nbjudge.platforms.identity import ROW
 from nbjudge.platforms.parcels import Context, Parcel
 from nbjudge.platforms.remarks import Remarks
 from nbjudge.settings import Course
@@ -69,23 +68,8 @@ def _members(
     return members
 
 
-def enrol(course: Course, roster: Path) -> tuple[Remarks, list[str]]:
-    """Put a roster's people into the gradebook, and give their ids. The caller holds the lock."""
-    said = Remarks()
-    sheet = rosters.open_sheet(roster, said)
-    groups = {claim: sheet.membership(index) for index, claim in rosters.claims(sheet).items()}
-    claims = list(groups)
-    with transaction(course) as connection:
-        known, accounts = students.load_students(connection), students.load_accounts(connection, "")
-        ids = Matcher(known, accounts, said).match(claims)
-        students.save_students(connection, "", ids, create=True, overwrite=True)
-        named = {ids[claim]: group for claim, group in groups.items() if group}
-        teams.save_memberships(connection, teams.EVERY_ASSIGNMENT, named)
-    return said, [ids[claim] for claim in claims]
-
-
 def misplaced(layout: Layout, assignment: str) -> list[str]:
-    """Work that someone has put into submitted/ by hand, where no grader would look."""
+    """Work that someone has put into submitted/ by hand, where `grade` does not look."""
     top = layout.root / layout.submitted
     if layout.folder(layout.submitted, assignment, "student") != top / "student" / assignment:
         return []

@@ -71,7 +71,7 @@ def _by_author(
 def _code(members: list[Member], plan: Plan, unread: list[str]) -> Iterator[tuple[str, str]]:
     files = []
     for member in members:
-        if not (_is_code(member.path) or member.path.lower().endswith(".zip")):
+        if not (_is_code(member.path) or archives.is_zip(member.path)):
             continue
         try:
             if member.refusal:

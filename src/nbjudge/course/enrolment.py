@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import sqlalchemy as sql
 
 from nbjudge.course import removal
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import students
-from nbjudge.gradebook.database import reading
-from nbjudge.gradebook.teams import load_memberships, save_memberships, team_ids
+from nbjudge.gradebook.database import reading, transaction
+from nbjudge.gradebook.teams import EVERY_ASSIGNMENT, load_memberships, save_memberships, team_ids
 from nbjudge.model.marks import Student
-from nbjudge.platforms import teams
+from nbjudge.platforms import rosters, teams
 from nbjudge.platforms.identity import CANVAS, LIST, MOODLE, Accounts, Claim, KnownNames, Matcher
 from nbjudge.platforms.names import folder_key
 from nbjudge.platforms.parcels import Parcel
@@ -99,7 +100,7 @@ class Enrolment:
         return own
 
     def check(self, parcels: Mapping[str, list[Parcel]], on_roster: Mapping[str, Listing]) -> None:
-        """Ask about the download's students whom no roster vouches for."""
+        """Asks about the download's students who are on no roster."""
         connection, concerns = self._connection, self._said.concerns
         listed = students.listed(connection)
         unlisted = parcels.keys() - listed - team_ids(connection)
@@ -174,6 +175,20 @@ class Enrolment:
             removal.drop_if_unused(connection, layout, old, new)
         if moves:
             self._handed_in = set(layout.students(layout.submitted, self._name))
+
+
+def enrol(course: Course, roster: Path) -> Remarks:
+    """Puts a roster's people into the gradebook. The caller holds the course's lock."""
+    said = Remarks()
+    sheet = rosters.open_sheet(roster, said)
+    groups = {claim: sheet.membership(index) for index, claim in rosters.claims(sheet).items()}
+    with transaction(course) as connection:
+        known, accounts = students.load_students(connection), students.load_accounts(connection, "")
+        ids = Matcher(known, accounts, said).match(list(groups))
+        students.save_students(connection, "", ids, create=True, overwrite=True)
+        named = {ids[claim]: group for claim, group in groups.items() if group}
+        save_memberships(connection, EVERY_ASSIGNMENT, named)
+    return said
 
 
 def find_students(course: Course, named: Sequence[str]) -> list[str]:

@@ -27,7 +27,7 @@ from nbjudge.submission.recognise import prepare
 def load_marks(
     course: Course, assignment: str, only: Sequence[str] | None = None
 ) -> tuple[Plan, list[Standing]]:
-    """For pages or a report. It is an error if there is nothing to write about."""
+    """For pages or a report. Raises if nothing is handed in, or no cell has points."""
     plan = load_plan(course, assignment)
     if not plan.assignment.notebooks:
         raise CannotRun(f"{assignment} has no graded cell, so there are no marks to show.")

@@ -6,8 +6,8 @@ from typing import Any
 from nbconvert.exporters import Exporter
 from nbgrader.converters import GenerateFeedback
 
+from nbjudge.bridge.takeover import for_each_assignment, take_over
 from nbjudge.course.feedback import Pages, load_marks
-from nbjudge.course.takeover import for_each_assignment, take_over
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook.database import locked
 from nbjudge.settings import Course

@@ -33,15 +33,16 @@ class Filing:
         self._untimed: list[str] = []  # their new attempt has no time, though an earlier one had
 
     def run(self, parcels: Mapping[str, list[Parcel]], listed: Mapping[str, Listing]) -> None:
-        course, said, draft = self._course, self._said, downloads.draft(self._course.layout)
+        course, said = self._course, self._said
+        unpacked = downloads.unpacking_folder(course.layout)
         by_owner = self._by_owner(parcels, listed)
-        remove(draft)
+        remove(unpacked)
         try:
             for owners in in_parts(by_owner):
                 self._take({owner: by_owner[owner] for owner in owners}, listed)
-                remove(draft)
+                remove(unpacked)
         finally:
-            remove(draft)
+            remove(unpacked)
         with reading(course) as connection:
             sharing = teams.load_sharing(connection, course, self._name)
             with_work = teams.load_works(connection, self._name).keys() & teams.team_ids(connection)
@@ -90,7 +91,8 @@ class Filing:
         course, layout = self._course, self._course.layout
         known, unpacked = read(course, self._plan, parcels, as_named=True), {}
         for number, (owner, own) in enumerate(parcels.items()):
-            arrivals, folder = known.dossier(owner).arrivals, downloads.draft(layout) / str(number)
+            arrivals = known.dossier(owner).arrivals
+            folder = downloads.unpacking_folder(layout) / str(number)
             unpacked[owner] = [
                 downloads.unpack(parcel, folder / str(at), arrivals, layout, self._said)
                 for at, (_, parcel) in enumerate(own)
@@ -123,7 +125,8 @@ class Filing:
             (self._again if had_work else self._first).append(owner)
             # Canvas itself says whether work is late.
             is_untimed = had_time and not last.time and last.arrival.platform != CANVAS
-            self._untimed += [owner] * bool(is_untimed and book.calendar.due)
+            if is_untimed and book.calendar.due:
+                self._untimed.append(owner)
         elif turn:
             holds = "holds an earlier attempt than"
             if turn is Turn.UNSURE:
@@ -135,7 +138,7 @@ class Filing:
         return turn is Turn.LATEST or (not turn and downloads.lead(last.arrival, before) >= 0)
 
     def _give_time(self, book: OpenBook, owner: str, listing: Listing) -> None:
-        """To their latest attempt, unless that time belongs to another."""
+        """Gives the roster's time to their latest attempt, unless it is an earlier attempt's."""
         arrivals, said, shown = book.dossier(owner).arrivals, self._said, book.calendar.shown
         last = arrivals.latest if arrivals.is_mirrored else None
         if listing.draft and last:

@@ -71,7 +71,7 @@ def forget(course: Course, students: Collection[str]) -> None:
     """Files go first: while the rows remain, an interrupted call can be repeated."""
     for student, folder in list(_folders(course.layout, students)):
         _remove(folder, student)
-    remove(downloads.draft(course.layout))  # a killed run may have left it
+    remove(downloads.unpacking_folder(course.layout))  # a killed run may have left it
     for name, student in itertools.product(course.assignments(), students):
         remove(folders.inbox(course.layout, name) / student)
     with transaction(course) as connection:
@@ -137,8 +137,8 @@ def hand_over(
 
 
 def drop_if_unused(connection: sql.Connection, layout: Layout, old: str, new: str) -> None:
-    """Remove an id with no work or account left. What else it has, such as a link, goes to `new`,
-    and keeps the old id in use if `new` has their own."""
+    """Remove an id with no work or account left. Its other rows, such as a link, go to `new`.
+    If `new` already has such a row, the old id is kept."""
 
     def has(table: sql.Table, student: str) -> bool:
         return bool(connection.execute(table.select().filter_by(student=student)).first())

@@ -1,5 +1,5 @@
-"""Makes attempts of what has come. Looking writes nothing, so a reader sees new work at once, and
-the next writer stores just what the reader saw."""
+"""Turns new files into attempts. Finding them writes nothing, so a page can show new work at once.
+The next transaction finds the same attempts, and stores them."""
 
 import os
 from collections.abc import Iterable
@@ -86,8 +86,8 @@ class Arrivals:
         self.folders[place] = folder
 
     def _take_submitted(self, work: str, time: datetime | None) -> None:
-        """Other files under the same time correct the last attempt, and so does another time for
-        the same files. The exchange gives each hand-in a new time and a new secret."""
+        """If only the files or only the time have changed, a person has corrected the last attempt.
+        A new attempt from the exchange has a new time and a new secret."""
         last = self.latest
         for each in self.new:  # a killed run has copied later uploads, but not yet to submitted/
             if each is not last and time and (each.work, each.time) == (work, time):

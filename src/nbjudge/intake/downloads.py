@@ -19,7 +19,7 @@ from nbjudge.platforms.remarks import Remarks
 from nbjudge.submission.archives import DAMAGE, Member, unreadable, walk
 from nbjudge.submission.files import STAMP
 
-DRAFT = ".download"  # in attempts/
+UNPACKED = ".download"  # in attempts/
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -31,8 +31,8 @@ class Unpacked(Struct, frozen=True):
     is_whole: bool = True  # every file could be taken
 
 
-def draft(layout: Layout) -> Path:
-    return layout.root / layout.attempts / DRAFT
+def unpacking_folder(layout: Layout) -> Path:
+    return layout.root / layout.attempts / UNPACKED
 
 
 def unpack(
@@ -66,8 +66,11 @@ def offer(
     before: Arrival,
     layout: Layout,
 ) -> Turn | None:
-    """Adds those that are new, and returns the turn of the last; None if it is their latest attempt
-    already. A roster has `listed` its time, and the platform said `before` of the last download."""
+    """Adds the attempts that are new. Returns the turn of the last one, or None if it is their
+    latest attempt already.
+
+    `listed` is its time in a roster. `before` is what the platform said of the previous download.
+    """
     *older, last = offered
     current = arrivals.latest if arrivals.is_mirrored else None
     known = [a for a in arrivals.attempts.values() if a.turn in (Turn.LATEST, Turn.OLDER)]
@@ -98,7 +101,7 @@ def offer(
 def _turn(
     last: Unpacked, listed: datetime | None, current: Attempt | None, before: Arrival, is_seen: bool
 ) -> Turn:
-    """An old download beside a new worksheet has a late time, so any sign of age decides."""
+    """Any sign that it is older decides, since a new worksheet gives an old download a new time."""
     time, ahead = last.time or listed, lead(last.arrival, before)
     if not current:
         return Turn.LATEST
@@ -106,7 +109,7 @@ def _turn(
         return Turn.OLDER
     if time and current.time and time != current.time:
         return Turn.OLDER if time < current.time else Turn.LATEST
-    if is_seen and not (last.arrival.platform != MOODLE and ahead > 0):  # not by a zip's dates
+    if is_seen and not (last.arrival.platform != MOODLE and ahead > 0):  # Moodle has only dates
         return Turn.OLDER
     came_otherwise = current.time and current.source is not Source.DOWNLOAD
     return Turn.UNSURE if came_otherwise and not time else Turn.LATEST

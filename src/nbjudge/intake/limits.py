@@ -17,7 +17,7 @@ class Objection(Struct, frozen=True):
 
 
 def objection(standing: Standing, moment: datetime, wait_minutes: float) -> Objection | None:
-    """To an upload at this moment, by an owner who stands so without it."""
+    """Why an upload at this moment is refused, if it is. `standing` does not include it yet."""
     moment = moment.replace(tzinfo=UTC)
     used = [each for each in standing.history if each.uses_attempt]
     if standing.closes and moment > standing.closes:

@@ -13,7 +13,7 @@ from nbjudge.model.results import Outcome, Result
 TO_MARK = "To be marked by hand: {cells}."
 PENALTY_UNKNOWN = note(
     "The platform marks the work as late, but not by how much, so no penalty is taken yet. "
-    "Give the time in a roster's `handed_in` column, or excuse them with `nbjudge extend`."
+    "Give the time in a roster's `handed_in` column, or run `nbjudge extend` for them."
 )
 
 
@@ -68,7 +68,7 @@ class Standing(Struct, frozen=True):
     excused: bool = False  # the assignment is left out of their total
     late: bool = False
     penalty_unknown: bool = False  # the platform calls the work late, but gives no time
-    waiting: bool = False  # not graded only for want of a result that is up to date
+    waiting: bool = False  # not graded, only because no result is up to date
     flags: tuple[Note, ...] = ()  # why the work is flagged, until a grader clears it
     raised: dict[str, tuple[Note, ...]] = {}  # the same by notebook, with any cause of "not graded"
     # About the attempt:
@@ -82,7 +82,7 @@ class Standing(Struct, frozen=True):
     # About all of the owner's attempts:
     attempts: int = 0  # the highest number
     attempts_left: int | None = None  # None: there is no limit
-    history: "tuple[Standing, ...]" = ()  # how they would stand by each, oldest first
+    history: "tuple[Standing, ...]" = ()  # as if each of them counted, oldest first
     rival: "Standing | None" = None  # one that may come to count, once a person has looked at it
     conversations: tuple[Conversation, ...] = ()
 

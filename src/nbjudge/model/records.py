@@ -32,8 +32,8 @@ class Turn(StrEnum):
 
 class Folder(StrEnum):
     KEPT = "kept"
-    REMOVED = "removed"  # this attempt's alone, which rules it out
-    ARCHIVED = "archived"  # all of the owner's, which changes no mark
+    REMOVED = "removed"  # only this attempt's folder is gone, so it cannot count
+    ARCHIVED = "archived"  # all the owner's folders are gone, which changes no mark
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True):

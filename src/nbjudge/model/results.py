@@ -32,7 +32,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     detail: str = ""  # the exception's own text, which may hold hidden inputs
     test_line: int = 0
     function: str = ""  # the student's function that holds `line`
-    # What the test showed when it failed in its visible part, in a run that had met no secret.
+    # What the test showed when its visible part failed, in a run that saw no hidden data.
     message: str = ""  # the exception's whole text
     html: str = ""  # what it displayed, not yet sanitised
     told: tuple[str, ...] = ()  # what the instructor's test chose to tell the student

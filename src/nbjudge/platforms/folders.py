@@ -7,7 +7,7 @@ from nbjudge.platforms.identity import FILE, Claim, words
 from nbjudge.platforms.names import Parts, file_names
 from nbjudge.platforms.parcels import Context, Files, Parcel, is_about_the_class, stem
 from nbjudge.platforms.remarks import some
-from nbjudge.submission.archives import is_notebook
+from nbjudge.submission.archives import is_notebook, is_zip
 from nbjudge.submission.files import STAMP
 
 _WRAPPERS = ("submissions", "submitted")
@@ -55,7 +55,7 @@ def _join_modules(loose: dict[str, Files], folders: set[str], context: Context) 
 
 
 def _is_work(path: Parts) -> bool:
-    return is_notebook(path[-1]) or path[-1].lower().endswith(".zip")
+    return is_notebook(path[-1]) or is_zip(path[-1])
 
 
 def _owned(files: Files, context: Context) -> Files:

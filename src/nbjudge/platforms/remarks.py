@@ -11,7 +11,7 @@ class Remarks(Struct):
 
 
 def some(names: Iterable[str], most: int = 8) -> str:
-    """One line for a whole class, so that it does not bury the grader."""
+    """The first few in order, and how many more there are. A whole class still fits one line."""
     listed = sorted(names)
     more = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more

@@ -58,7 +58,7 @@ class Sharing(Struct):
 
 
 def key(name: str) -> str:
-    """As every platform's spelling of a team's name reduces to: Canvas has `teama` for Team A."""
+    """The same for every platform's spelling of a team's name. Canvas has `teama` for Team A."""
     return "".join(words(name))
 
 
@@ -193,7 +193,8 @@ def share(
         authors = [student for student in people if student in works]
         if team in works and names[key(group.name)] == 1:
             sharing.holders |= {student: team for student in people if student not in works}
-            sharing.teams.update([team] * (len(authors) < len(people)))
+            if len(authors) < len(people):
+                sharing.teams.add(team)
             continue
         authors = authors or sorted(turns.keys() & people, key=turns.__getitem__)[:1]
         if len(people) < 2 or not _may_be_team(group, people):
@@ -214,7 +215,7 @@ def share(
 
 
 def most_hand_in_once(memberships: Mapping[str, Membership], works: Mapping[str, str]) -> bool:
-    """How format 2 told an assignment for teams."""
+    """How format 2 guessed that an assignment is for teams."""
     counts = []
     for group, people in _groups(memberships).items():
         authors = [student for student in people if student in works]

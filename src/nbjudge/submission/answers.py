@@ -34,7 +34,7 @@ def digests(notebook: Notebook, work: Work) -> dict[str, str]:
     """Tells a regrade whether an answer that a person has marked is still the same.
 
     The digest is "" where there is surely no response. Gradebooks store these, so a change to
-    how they are made has graders asked again about work that is handed in anew.
+    how they are made puts marked answers back on the list, when they are handed in again.
     """
     answers = Answers(notebook, work)
     return {cell.name: answers.digest(cell) for cell in answers.cells}

@@ -50,6 +50,10 @@ def is_notebook(name: str) -> bool:
     return ".ipynb" in name.lower()
 
 
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
 def printable(name: str) -> str:
     return name.encode(errors="replace").decode()
 

@@ -8,11 +8,12 @@ from nbjudge.model.assignment import MB, File, Limits, Plan
 from nbjudge.model.notes import Note, note
 from nbjudge.model.work import Contents
 from nbjudge.submission import archives
-from nbjudge.submission.archives import Member
+from nbjudge.submission.archives import Member, is_zip
 
 STAMP, SECRET = "timestamp.txt", "submission_secret.txt"  # the secret is new for each hand-in
 EXCHANGE_FILES = (STAMP, SECRET)  # nbgrader's exchange writes them
 MOST_FILES = 10_000
+MOST_NAMED = 5  # files that one note names
 DEEPEST_ZIP = 2
 
 
@@ -49,11 +50,11 @@ def work_in(folder: Path) -> Iterator[Member]:
 def unzip(contents: Contents, limits: Limits, wanted: Callable[[str], object] = bool) -> Contents:
     """The `wanted` files inside the submission's zips, each under its zip's name as a folder."""
     inside, room, most = Contents(), _room(limits), MOST_FILES
-    pending = [(file, 1) for file in contents.files if _is_zip(file.path)]
+    pending = [(file, 1) for file in contents.files if is_zip(file.path)]
     for packed, depth in pending:
         try:
             found = archives.zipped(packed.path, packed.content, limits)
-            found = (member for member in found if wanted(member.path) or _is_zip(member.path))
+            found = (member for member in found if wanted(member.path) or is_zip(member.path))
             files = _read(found, limits, room, most, inside.notes)
         except archives.DAMAGE as error:
             inside.notes.append(archives.unreadable(packed.path, error))
@@ -61,15 +62,11 @@ def unzip(contents: Contents, limits: Limits, wanted: Callable[[str], object] = 
         room -= sum(len(file.content) for file in files)
         most -= len(files)
         for file in files:
-            if _is_zip(file.path) and depth < DEEPEST_ZIP:
+            if is_zip(file.path) and depth < DEEPEST_ZIP:
                 pending.append((file, depth + 1))
             else:
                 inside.files.append(file)
     return inside
-
-
-def _is_zip(path: str) -> bool:
-    return path.lower().endswith(".zip")
 
 
 def _room(limits: Limits) -> int:
@@ -115,6 +112,15 @@ def replaced(handed_in: Iterable[File], plan: Plan) -> list[Note]:
         for file in handed_in
         if file.path in ours and not _same_lines(file.content, ours[file.path])
     ]
+
+
+def other_answers(graded: str, others: list[str]) -> Note:
+    return note(
+        "{file} was graded, but other answers are in {others}.",
+        file=graded,
+        others=", ".join(others[:MOST_NAMED]),
+        flag=True,
+    )
 
 
 def _same_lines(first: bytes, second: bytes) -> bool:

@@ -134,7 +134,9 @@ class Matching:
                 for index, place in self._places(slot, found, single)
                 if self._is_reused(index, cell, place, found)
             ]
-            for index, place in reused[len(reused) == len(found) :]:  # one copy has to stay
+            if len(reused) == len(found):
+                del reused[0]  # one copy has to stay
+            for index, place in reused:
                 del self.slot_of[index]
                 if place is None or place in self.slot_of.values():
                     continue

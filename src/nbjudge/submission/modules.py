@@ -12,11 +12,10 @@ from nbjudge.model.assignment import MB, File, Plan
 from nbjudge.model.notes import Note, note
 from nbjudge.model.work import Contents
 from nbjudge.notebook.read import python_text
-from nbjudge.submission.files import unzip
+from nbjudge.submission.files import other_answers, unzip
 from nbjudge.submission.text import is_edited, squeeze
 
 MOST_CANDIDATES = 200  # files whose code is read
-MOST_NAMED = 5  # files that one note names
 LARGEST_MB = 1  # a larger file is taken for a module only if it has the right name and folder
 _ENDING = re.compile(r"(\.py( ?\(\d+\))?)+(\.txt)?$|\.txt$", re.IGNORECASE)
 # What browsers, file managers and platforms add to the name of a second copy.
@@ -141,14 +140,7 @@ def _choose(copies: Sequence[File], stub: File, folder: PurePosixPath) -> tuple[
     best = max(copies, key=rank)
     lines = _lines(best)
     if rivals := [file.path for file in copies if _is_answer(file, stub) and _lines(file) != lines]:
-        others = ", ".join(rivals[:MOST_NAMED])
-        told = note(
-            "{file} was graded, but other answers are in {others}.",
-            file=best.path,
-            others=others,
-            flag=True,
-        )
-        return best, [told]
+        return best, [other_answers(best.path, rivals)]
     if has_its_name(best):
         return best, []
     return best, [note("{file} was taken as {module}.", file=best.path, module=stub.path)]

@@ -15,14 +15,13 @@ from nbjudge.model.work import Contents, Job, Work
 from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
 from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
-from nbjudge.submission.archives import is_notebook
+from nbjudge.submission.archives import is_notebook, is_zip
 from nbjudge.submission.beside import files_beside
-from nbjudge.submission.files import replaced, unzip
+from nbjudge.submission.files import MOST_NAMED, other_answers, replaced, unzip
 from nbjudge.submission.matching import Matching, likeness
 from nbjudge.submission.repair import repair
 
 MOST_CANDIDATES = 50  # files that are opened
-MOST_NAMED = 5  # files that one note names
 # Shares of a file's cells that read as the instructor's do.
 SAME = 0.9
 SIMILAR = 0.5
@@ -54,9 +53,8 @@ class Submission(Struct, frozen=True):
             for work in self.job.works
         ]
         digest = hashlib.sha256(ascii(works).encode())
-        for file in sorted(self.job.files, key=lambda file: file.path):
-            if not (is_notebook(file.path) or file.path.lower().endswith(".zip")):
-                digest.update(ascii((file.path, len(file.content))).encode() + file.content)
+        for file in sorted(self._other_files(), key=lambda file: file.path):
+            digest.update(ascii((file.path, len(file.content))).encode() + file.content)
         return digest.hexdigest()[:32]
 
     def is_untouched(self, plan: Plan) -> bool:
@@ -64,15 +62,16 @@ class Submission(Struct, frozen=True):
         notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
         answers = (Answers(notebooks[work.notebook], work) for work in self.job.works)
         given = {file.path: file.content for file in plan.files}
-        own = (f for f in self.job.files if not (is_notebook(f.path) or f.path.endswith(".zip")))
-        return not (
-            any(each.edited or each.own for each in answers)
-            or any(item.flag for work in self.job.works for item in (*self.notes, *work.notes))
-            or any(
-                f.path not in given or given[f.path].splitlines() != f.content.splitlines()
-                for f in own
-            )
+        is_answered = any(each.edited or each.own for each in answers)
+        notes = (item for work in self.job.works for item in (*self.notes, *work.notes))
+        has_own_file = any(
+            f.path not in given or given[f.path].splitlines() != f.content.splitlines()
+            for f in self._other_files()
         )
+        return not (is_answered or has_own_file or any(item.flag for item in notes))
+
+    def _other_files(self) -> list[File]:
+        return [f for f in self.job.files if not (is_notebook(f.path) or is_zip(f.path))]
 
 
 class Candidate:
@@ -212,15 +211,7 @@ def _choose(candidates: Sequence[Candidate]) -> tuple[Candidate, Work]:
     rivals = [each.path for each in candidates if texts[each].items() - texts[best].items()]
     file, notes = best.path, []
     if rivals:
-        others = ", ".join(rivals[:MOST_NAMED])
-        notes.append(
-            note(
-                "{file} was graded, but other answers are in {others}.",
-                file=file,
-                others=others,
-                flag=True,
-            )
-        )
+        notes.append(other_answers(file, rivals))
     elif not best.has_its_name:
         notes.append(note("{file} was taken as {name}.ipynb.", file=file, name=best.notebook.name))
     if best.share_alike < DOUBTFUL and len(best.matching.sure) > 3:

@@ -41,7 +41,7 @@ class _Gap(Struct):
     below: Cell | None = None
     own: list[int] = []
     prose: list[int] = []  # the instructor's
-    restored: list[int] = []  # prose that the student had deleted, so that it parted nothing
+    restored: list[int] = []  # prose that the student had deleted, so it separates nothing
     headings: list[tuple[int, int]] = []  # each cell of `prose` with a heading, and its level
 
 

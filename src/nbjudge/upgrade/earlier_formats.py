@@ -88,7 +88,8 @@ class EarlierFormats:
             return []
         pair = copy, arrivals.submitted
         seen = {(folders.work_of(f, self._layout), folders.small_file(f, SECRET)) for f in pair}
-        return [copy] * (len(seen) - 1)  # or else only the time of one attempt was corrected
+        # If both hold the same, then only the time of one attempt was corrected.
+        return [copy] if len(seen) > 1 else []
 
     def upgraded(self, owner: str, rows: Rows, arrivals: Arrivals) -> tuple[Records, View]:
         row, history = self.results[owner], self._histories.get(owner, _History())

@@ -1,8 +1,8 @@
-"""Takes the whole run of one of nbgrader's converters, once the course names our exporter for it.
+"""Runs our code in place of one of nbgrader's converters, if the course names our exporter for it.
 
-An exporter alone comes too late. By then nbgrader has chosen files by globbing the course's path,
-given up on a notebook of another name, emptied the student's folder and copied source/ into it.
-It imports the exporter while it reads its settings, though, and that import is when we step in.
+nbgrader would call an exporter too late. By then it has globbed the course's path, refused any
+notebook with another name, emptied the student's folder and copied source/ into it. But it imports
+the exporter while it reads its settings, so that import replaces the converter's `start`.
 """
 
 from collections import defaultdict
