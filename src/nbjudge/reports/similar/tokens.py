@@ -8,6 +8,7 @@ import builtins
 import keyword
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 NAME = "<name>"  # stands for any name that a student can choose
@@ -16,15 +17,18 @@ _PIECE = re.compile(
       | (?P<string> [rbfuRBFU]{0,2} (?: "{3}(?s:.*?)(?:"{3}|\Z) | '{3}(?s:.*?)(?:'{3}|\Z)
                                       | "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'? ) )
       | (?P<name> [^\W\d]\w* )
-      | (?P<other> \d[\w.]* | [-+*/<>=!]= | \*\* | // | \S | \n )""",
+      | (?P<number> \.?\d (?: [eE][-+] | [\w.] )* )
+      | (?P<other> [-+*/<>=!]= | \*\* | // | \S | \n )""",
     re.VERBOSE,
 )
 _WORD = re.compile(r"\{[^{}]*\}|(?<!\\)\w+")
 _KEYWORDS = frozenset(keyword.kwlist)
 _BUILT_IN = frozenset(dir(builtins))
+_OPENS_STATEMENT = _KEYWORDS - _BUILT_IN | {"@", "match", "case"}
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 _IMPORTS_AND_MAGICS = frozenset(["import", "from", "%", "!"])
 _WITHOUT_EFFECT = frozenset(["pass", "print", "assert", "del"])
+_ASSIGNS = frozenset(["=", "+=", "-=", "*=", "/="])
 
 Statement = list[re.Match[str]]
 
@@ -63,14 +67,27 @@ def is_skipped(words: tuple[str, ...]) -> bool:
 
 
 def names_read(words: tuple[str, ...]) -> tuple[str, ...]:
-    return words[2:] if words[1:2] == ("=",) else words
+    """Printing a name does not use it, or two added lines could make each other look needed."""
+    if words[1:2] == ("=",):
+        return words[2:]
+    return () if _changes_nothing(words) else words
 
 
 def is_idle(words: tuple[str, ...], read: set[str]) -> bool:
     """Whether the statement could be added anywhere, and change nothing in the code around it."""
     if words[1:2] == ("=",):
         return words[0] not in read or words[2:] == words[:1]
-    return words[0] in _WITHOUT_EFFECT
+    return _changes_nothing(words)
+
+
+def _changes_nothing(words: tuple[str, ...]) -> bool:
+    """It prints or checks, or it is an expression that calls only built-in functions."""
+    if words[0] in _WITHOUT_EFFECT:
+        return True
+    if words[0] in _OPENS_STATEMENT or not _ASSIGNS.isdisjoint(words):
+        return False
+    called = (word for word, after in pairwise(words) if after == "(")
+    return all(word in _BUILT_IN for word in called)
 
 
 def tokens(statement: Statement) -> Iterator[Token]:
@@ -84,8 +101,19 @@ def tokens(statement: Statement) -> Iterator[Token]:
             is_attribute = words[at - 1] == "." and words[at - 2] != "self"
             is_built_in = words[at + 1] == "(" and text in _BUILT_IN
             text = text if is_attribute or is_built_in else NAME
-        if text not in ("(", ")"):  # formatters add and remove them
+        elif piece.lastgroup == "number":
+            text = _value(text)
+        is_optional = text in ("(", ")") or (text == "," and words[at + 1] in _CLOSING)
+        if not is_optional:  # formatters add and remove those
             yield Token(text, *piece.span())
+
+
+def _value(number: str) -> str:
+    """The same for .5, 0.50 and 5e-1."""
+    try:
+        return repr(float(number))
+    except ValueError:
+        return number.lower()
 
 
 def _words_in(string: re.Match[str]) -> Iterator[Token]:
