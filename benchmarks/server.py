@@ -9,6 +9,7 @@ import json
 import re
 import statistics
 import time
+from collections import defaultdict
 from urllib.parse import urlsplit
 
 import servers
@@ -100,20 +101,35 @@ def graders_pages(course):
     student = min(course.results())
     with servers.Server(course, "-j", CORES) as server:
         report = f"{server.instructor}/{course.assignment}"
-        own = f"{report}/student?id={student}"
-        pages = {"class report": report, "one student": own}
-        if found := re.search(r'href="[^"/]+(/mark\?[^"]+)"', server.get(report).text):
-            pages["marking by question"] = report + html.unescape(found[1])
-        flag = {"work": _field(server.get(own).text, "work")}
+        pages = {
+            "the term": server.instructor,
+            "class report": report,
+            "one student": f"{report}/student?id={student}",
+            "their notebook": f"{report}/notebook?id={student}",
+            "their feedback": f"{report}/feedback?id={student}",
+            "before releasing marks": f"{report}/publish",
+            "similar work, once compared": f"{report}/similar",
+        }
+        if found := re.search(r'href="[^"/]+/mark(\?[^"]+)"', server.get(report).text):
+            pages["marking by question"] = f"{report}/mark{html.unescape(found[1])}"
+            pages["marked answers"] = f"{report}/mark/list{html.unescape(found[1])}"
+        flag = {"work": _field(server.get(pages["one student"]).text, "work")}
+        server.get(f"{report}/similar")
         _settle(server)
-        took = {name: [] for name in pages}
+        took = defaultdict(list)
         for view in range(VIEWS):
             for name, path in pages.items():
                 flag["flagged"] = "no" if flag.get("flagged") == "yes" else "yes"
                 assert server.post(f"{report}/flag?id={student}", flag).status == 303
                 took[name].append(_timed(server.get, path))
             if marking := pages.get("marking by question"):
-                took.setdefault("saving a mark", []).append(_save(server, marking, view % 2))
+                took["saving a mark"].append(_save(server, marking, view % 2))
+        for file in (
+            f"{report}/marks.csv",
+            f"{report}/marks.xlsx",
+            f"{server.instructor}/term.csv",
+        ):
+            took[f"download {file.rpartition('/')[2]}"].append(_timed(server.get, file))
     return {name: max(seconds) for name, seconds in took.items()}
 
 
@@ -147,7 +163,7 @@ def _timed(request, *arguments):
 
 
 def _settle(server):
-    """Until it has warmed its workers, and read the class."""
+    """Until it has warmed its workers, and read and compared the class."""
 
     def is_idle():
         before = server.cpu_seconds()

@@ -24,7 +24,9 @@ def report(
     from nbjudge.course.report_pages import keep_pages
     from nbjudge.disk import write_atomically
     from nbjudge.errors import CannotRun
+    from nbjudge.gradebook import teams
     from nbjudge.gradebook.concerns import needs_a_person
+    from nbjudge.gradebook.database import reading
     from nbjudge.reports import class_report
     from nbjudge.settings import Course
 
@@ -37,7 +39,9 @@ def report(
     pages = keep_pages(course, plan, standings, path)
     read = executed_by_student(course, assignment, standings)
     concerns = needs_a_person(plan.assignment, standings)
-    html = class_report.render(plan.assignment, standings, concerns, read, pages.get)
+    with reading(course) as connection:
+        mates = teams.load_mates(connection, teams.load_sharing(connection, course, assignment))
+    html = class_report.render(plan.assignment, standings, concerns, read, pages.get, mates)
     write_atomically(path, html.encode(errors="replace"))
     typer.echo(f"Wrote {shown(path)}.")
     if waiting := len({id for concern in concerns for id in concern.students}):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nbjudge.model.assignment import Assignment, Task
 from nbjudge.model.marks import PENALTY_UNKNOWN, TO_MARK, Concern, Standing
 from nbjudge.model.notes import Note, note
-from nbjudge.model.records import Query
+from nbjudge.model.records import CellKey, Query
 from nbjudge.notebook import outline
 
 NOT_GRADED, FLAGGED, ASKED, LATE, TO_BE_MARKED = range(5)
@@ -44,7 +44,7 @@ def _ranked(standing: Standing, titles: "Titles") -> Iterator[tuple[int, str]]:
         yield LATE, str(PENALTY_UNKNOWN)
     for mark in standing.desk.marks:
         if mark.needs_manual:
-            yield TO_BE_MARKED, str(note(TO_MARK, cells=titles.cell(mark.notebook, mark.cell)))
+            yield TO_BE_MARKED, titles.to_mark[mark.notebook, mark.cell]
 
 
 class Titles:
@@ -56,6 +56,13 @@ class Titles:
     @cached_property
     def _outlines(self) -> dict[str, outline.Outline]:
         return {notebook.name: outline.of(notebook) for notebook in self._notebooks}
+
+    @cached_property
+    def to_mark(self) -> dict[CellKey, str]:
+        keys = (
+            (notebook.name, cell.name) for notebook in self._notebooks for cell in notebook.graded
+        )
+        return {key: str(note(TO_MARK, cells=self.cell(*key))) for key in keys}
 
     def task(self, task: Task) -> str:
         """For a table, where an id that the instructor chose is the shorter."""

@@ -1,5 +1,6 @@
 """Which id each student's work is filed under: their own, or their team's."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sql
@@ -18,6 +19,8 @@ from nbjudge.gradebook.schema import (
     put,
 )
 from nbjudge.gradebook.store import rows_of
+from nbjudge.gradebook.students import load_students
+from nbjudge.model.marks import Student
 from nbjudge.platforms import teams
 from nbjudge.platforms.identity import TEAM
 from nbjudge.platforms.parcels import Arrival
@@ -131,3 +134,12 @@ def load_sharing(
     works |= {id: "" for id in others if layout.folder(layout.submitted, assignment, id).is_dir()}
     for_teams = is_for_teams(connection, course, assignment)
     return teams.share(memberships, load_teams(connection), works, for_teams, coming)
+
+
+def load_mates(connection: sql.Connection, sharing: Sharing) -> dict[str, list[Student]]:
+    """By owner, the other people whose work is filed under that id."""
+    known, found = load_students(connection) if sharing.holders else {}, defaultdict(list)
+    for member, owner in sorted(sharing.holders.items()):
+        if member != owner:
+            found[owner].append(known.get(member) or Student(member))
+    return dict(found)

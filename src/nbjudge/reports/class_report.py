@@ -7,12 +7,13 @@ import re
 import statistics
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from html import escape
 from pathlib import Path
 from typing import Self
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from msgspec import Struct
 
 from nbjudge.language import number
@@ -24,7 +25,9 @@ from nbjudge.reports import mistakes
 from nbjudge.reports.rendering import TEMPLATES, template
 
 Address = Callable[[str], str | None]  # where a student's name leads, by their id
+Mates = Mapping[str, list[Student]]  # by owner: who shares their work, and so has no row
 MOST_BARS = 16
+MOST_CACHED = 1 << 14  # names: the live report is made again after each change
 MOST_ROWS = 300  # drawn at first: a browser takes seconds to lay out thousands
 # What the bars of a test are made of, with the style of each.
 SHARES = {"full marks": "good", "some": "part", "none": "bad", "not answered or marked": "idle"}
@@ -39,6 +42,44 @@ class PassRate(Struct, frozen=True):
     notebook: str
     cell: Cell
     counts: list[int]  # in the order of SHARES
+
+
+class Columns(Struct, frozen=True):
+    """Those that the table of students has. A template takes too long for thousands of rows."""
+
+    bonus: bool
+    penalty: bool
+    tasks: list[tuple[str, float]]  # the label and the maximum
+    id: bool
+    group: bool
+    mates: Mates
+
+    def row(self, standing: Standing, link: str, is_waiting: bool, is_hidden: bool) -> str:
+        student, status, time = standing.student, standing.status, standing.handed_in
+        id, group = escape(student.id), escape(student.group)
+        about = f'data-id="{id}" data-group="{group}" data-status="{status}"'
+        also = student.email  # the filter looks here too
+        if mates := self.mates.get(student.id):
+            also += "".join(f" {mate.id} {mate.email}" for mate in mates)
+            names = ", ".join(mate.name or mate.id for mate in mates)
+            link += f' <span class="soft mates">with {escape(names)}</span>'
+        about += f' data-also="{escape(also)}"' if also else ""
+        about += " data-waiting" * is_waiting + " hidden" * is_hidden
+        cells = [f'<td>{link}</td><td class="n"><b>{number(standing.score)}</b></td>']
+        if self.bonus:
+            cells.append(_points(standing.bonus))
+        if self.penalty:
+            cells.append(_points(standing.penalty) if standing.penalty else "<td></td>")
+        cells += [_points(standing.tasks.get(label), maximum) for label, maximum in self.tasks]
+        if self.id:
+            cells.append(f'<td class="idle">{id}</td>')
+        if self.group:
+            cells.append(f"<td>{group}</td>")
+        tone = "bad" if status is Status.NOT_GRADED else "part" if is_waiting else ""
+        cells.append(f'<td class="{tone}">{status}{", excused" * standing.excused}</td>')
+        unknown = "" if status is Status.NOT_SUBMITTED else "unknown"
+        cells.append(f"<td>{time.isoformat(' ')[:16] if time else unknown}</td>")
+        return f"<tr {about}>{''.join(cells)}</tr>\n"
 
 
 class InlineScript(Struct, frozen=True):
@@ -63,8 +104,10 @@ def render(
     concerns: Sequence[Concern],
     read: mistakes.Reader,
     address: Address,
+    mates: Mates,
 ) -> str:
-    return template("report.html").render(contents(assignment, standings, concerns, read, address))
+    values = contents(assignment, standings, concerns, read, address, mates)
+    return template("report.html").render(values)
 
 
 def contents(
@@ -73,20 +116,32 @@ def contents(
     concerns: Sequence[Concern],
     read: mistakes.Reader,
     address: Address,
+    mates: Mates,
 ) -> dict[str, object]:
     """What report.html needs. The server's live report extends that template."""
     standings = sorted(standings, key=lambda s: natural(s.student.name or s.student.id))
     scores = [standing.score for standing in standings if standing.score is not None]
     counts = Counter(standing.status for standing in standings)
     links = {s.student.id: _link(s.student, address(s.student.id)) for s in standings}
-    tasks = assignment.tasks
+    waiting = {id for concern in concerns for id in concern.students}
+    groups = sorted({s.student.group for s in standings} - {""}, key=natural)
+    late = sum(bool(standing.penalty) for standing in standings)
+    named = any(standing.student.name for standing in standings)
+    tasks = [(task.label, task.maximum) for task in assignment.tasks]
+    columns = Columns(bool(assignment.bonus), bool(late), tasks, named, bool(groups), mates)
+    rows = (
+        columns.row(s, links[s.student.id], s.student.id in waiting, at >= MOST_ROWS)
+        for at, s in enumerate(standings)
+    )
     return {
         "assignment": assignment,
         "outlines": {nb.name: outline.of(nb) for nb in assignment.notebooks},
         "standings": standings,
         "statuses": {status: counts[status] for status in Status if counts[status]},
         "all_statuses": Status,
-        "groups": sorted({s.student.group for s in standings} - {""}, key=natural),
+        "groups": groups,
+        "late": late,
+        "named": named,
         "scores": scores,
         "mean": statistics.fmean(scores) if scores else None,
         "median": statistics.median(scores) if scores else None,
@@ -95,35 +150,32 @@ def contents(
         "shares": SHARES,
         "rates": rates(assignment, standings),
         "mistakes": mistakes.find(assignment, standings, read),
-        "waiting": {id for concern in concerns for id in concern.students},
         "concerns": [(concern.text, concern.students) for concern in concerns],
         "repairs": _repairs(standings),
         "script": SCRIPT,
-        # In a class of thousands, these take too long in the template's own loops.
-        "links": links,
-        "names": lambda ids: Markup(", ".join(links[id] for id in ids)),
-        "tasks": tasks,
-        "task_cells": lambda s: Markup(
-            "".join(_task_cell(s.tasks.get(task.label), task.maximum) for task in tasks)
-        ),
+        "names": lambda ids: Markup(", ".join([links[id] for id in ids])),
+        "tasks": assignment.tasks,
+        "rows": Markup("".join(rows)),
     }
 
 
-def natural(text: str) -> list[str | int]:
+@lru_cache(maxsize=MOST_CACHED)
+def natural(text: str) -> tuple[str | int, ...]:
     """A key by which s2 comes before s10, and Ёлкин after Егоров."""
     letters = re.sub("[\u0300\u0301\u0308]", "", unicodedata.normalize("NFKD", text.casefold()))
     parts = re.split(r"([0-9]{1,18})", letters)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    return tuple(int(part) if place % 2 else part for place, part in enumerate(parts))
 
 
-def _link(student: Student, address: str | None) -> Markup:
+@lru_cache(maxsize=MOST_CACHED)
+def _link(student: Student, address: str | None) -> str:
     name, id = escape(student.name or student.id), escape(student.id)
     target = f' href="{escape(address)}"' if address else ""
-    return Markup(f'<a{target} title="{id}">{name}</a>')
+    return f'<a{target} title="{id}">{name}</a>'
 
 
 @lru_cache(maxsize=1024)
-def _task_cell(points: float | None, maximum: float) -> str:
+def _points(points: float | None, maximum: float = -math.inf) -> str:
     tone = "" if points is None or points >= maximum else " part" if points > 0 else " bad"
     return f'<td class="n{tone}">{number(points)}</td>'
 

@@ -2,16 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-import msgspec
 from markupsafe import Markup
 from msgspec import Struct
 
+from nbjudge.gradebook import fingerprints
 from nbjudge.model.assignment import Cell, Notebook, Role
-from nbjudge.model.marks import Standing
+from nbjudge.model.marks import Mark, Standing
 from nbjudge.model.records import CellKey, Decision, Marking
 from nbjudge.reports import rendering
 from nbjudge.web.papers import Paper
@@ -36,7 +36,7 @@ class Given(Struct, frozen=True):
 
     @property
     def stamp(self) -> str:
-        return _digest([self.points, self.comment, self.waiting, self.answer])
+        return fingerprints.digest(self.points, self.comment, self.waiting, self.answer)
 
 
 def given(attempt: Standing, key: CellKey) -> Given:
@@ -112,24 +112,28 @@ class Question(Struct, frozen=True, eq=False):
         or have one by hand. Work that could not be run, such as a PDF, waits too."""
         notebook, name = self.notebook.name, self.cell.name
         found = {}
-        for attempt in (a for s in standings for a in (s.history if every else [s.desk])):
-            mark = next(
-                (m for m in attempt.marks if m.cell == name and m.notebook == notebook), None
-            )
-            if mark and (mark.needs_manual or mark.by_hand) and not attempt.waiting:
-                id = attempt.student.id
-                results = (r for r in attempt.result.notebooks if r.name == notebook)
-                digest = next((result.answers.get(name) for result in results), None)
-                token = _token(self.key, id, digest or attempt.work)
-                given = mark.needs_manual, mark.points, attempt.comments.get((notebook, name), "")
-                # Without a digest, as after stock nbgrader, it is equal to no other.
-                found[token] = Answer(id, token, digest or token, attempt, mark.needs_manual, given)
+        attempts = (a for s in standings for a in (s.history if every else [s.desk]))
+        for attempt, mark in self._marks(attempts):
+            id = attempt.student.id
+            results = (r for r in attempt.result.notebooks if r.name == notebook)
+            digest = next((result.answers.get(name) for result in results), None)
+            token = _token(self.key, id, digest or attempt.work)
+            given = mark.needs_manual, mark.points, attempt.comments.get((notebook, name), "")
+            # Without a digest, as after stock nbgrader, it is equal to no other.
+            found[token] = Answer(id, token, digest or token, attempt, mark.needs_manual, given)
         return [found[token] for token in sorted(found)]
 
     def progress(self, standings: Iterable[Standing]) -> Progress:
-        answers = self.answers(standings)
-        waiting = sum(answer.waiting for answer in answers)
-        return Progress(len(answers) - waiting, waiting)
+        waits = [mark.needs_manual for _, mark in self._marks(s.desk for s in standings)]
+        return Progress(waits.count(False), waits.count(True))
+
+    def _marks(self, attempts: Iterable[Standing]) -> Iterator[tuple[Standing, Mark]]:
+        notebook, name = self.notebook.name, self.cell.name
+        for attempt in attempts:
+            for mark in () if attempt.waiting else attempt.marks:
+                is_ours = mark.cell == name and mark.notebook == notebook
+                if is_ours and (mark.needs_manual or mark.by_hand):
+                    yield attempt, mark
 
     def equal(self, answer: Answer, others: Sequence[Answer]) -> list[Answer]:
         """The same words can point to different files, and the same code print different things."""
@@ -153,7 +157,7 @@ class Question(Struct, frozen=True, eq=False):
                 if isinstance(output, dict)
             ]
             files = [(file.path, hashlib.sha256(file.content).digest()) for file in paper.files]
-            known[key] = _digest([outputs, files])
+            known[key] = fingerprints.digest(outputs, files)
         return known[key]
 
 
@@ -175,8 +179,4 @@ def questions(edition: Edition) -> list[Question]:
 
 @lru_cache(maxsize=1 << 16)
 def _token(key: tuple[str, str, str], student: str, answer: str) -> str:
-    return _digest([key, student, answer])
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
+    return fingerprints.digest(key, student, answer)

@@ -51,7 +51,7 @@ function sort() {
 function matches(row, typed) {
   const data = row.dataset;
   const statuses = [data.status, ..."waiting" in data ? ["needs a person"] : []];
-  const who = folded(`${row.cells[0].textContent} ${data.id} ${data.email ?? ""}`);
+  const who = folded(`${row.cells[0].textContent} ${data.id} ${data.also ?? ""}`);
   // A part of a name will do, but a group is named whole: B1 is not B11.
   const isFound = typed.split(/\s+/).every((word) => who.includes(word))
     || [folded(data.group), ...statuses].includes(typed);
