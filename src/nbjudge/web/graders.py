@@ -19,7 +19,7 @@ from nbjudge.model.marks import Standing
 from nbjudge.platforms.remarks import Remarks
 from nbjudge.platforms.teams import report as report_teams
 from nbjudge.reports import class_report
-from nbjudge.web import replies, work, work_form
+from nbjudge.web import fill, replies, work, work_form
 from nbjudge.web.feedback import Renderer
 from nbjudge.web.grading import Grading
 from nbjudge.web.overview import Overview, overview
@@ -42,6 +42,8 @@ class GraderPages:
             route("/term.{kind}", self.term_table),
             route("/{name}", self.report),
             route("/{name}/marks.{kind}", table),
+            route("/{name}/fill", fill.show),
+            route("/{name}/fill", fill.filled, "POST", takes_file=True),
             route("/{name}/publish", confirm_release),
             route("/{name}/publish", publish, "POST"),
             route("/{name}/student", work.show),
@@ -93,9 +95,9 @@ class GraderPages:
         edition, instructor = visit.edition, visit.staff.instructor
         standings, said = edition.standings.get(), Remarks()
         with reading(edition.course) as connection:
-            report_teams(
-                teams.load_sharing(connection, edition.course, edition.name), (), edition.name, said
-            )
+            sharing = teams.load_sharing(connection, edition.course, edition.name)
+            mates = teams.load_mates(connection, sharing)
+        report_teams(sharing, (), edition.name, said)
         values = {
             "edition": edition,
             "overview": overview(edition, standings),
@@ -103,9 +105,9 @@ class GraderPages:
             "troubles": self._troubles() + said.concerns,
         }
         made_of, text = self._reports.get((edition.name, instructor), (None, ""))
-        if made_of != (standings, values):
-            text = _report(edition, standings, values)
-            self._reports[edition.name, instructor] = (standings, values), text
+        if made_of != (standings, mates, values):
+            text = _report(edition, standings, mates, values)
+            self._reports[edition.name, instructor] = (standings, mates, values), text
         response = replies.html(text)
         tag = hashlib.sha256(response.body).hexdigest()
         # A proxy that compresses the page adds to the tag: nginx puts W/ in front.
@@ -124,7 +126,12 @@ class GraderPages:
         )
 
 
-def _report(edition: Edition, standings: list[Standing], values: dict[str, object]) -> str:
+def _report(
+    edition: Edition,
+    standings: list[Standing],
+    mates: class_report.Mates,
+    values: dict[str, object],
+) -> str:
     here = quote(edition.name, safe="")
     contents = class_report.contents(
         edition.assignment,
@@ -132,6 +139,7 @@ def _report(edition: Edition, standings: list[Standing], values: dict[str, objec
         needs_a_person(edition.assignment, standings),
         executed_by_student(edition.course, edition.name, standings),
         lambda id: f"{here}/student?id={quote(id, safe='')}",
+        mates,
     )
     progress = [(question, question.progress(standings)) for question in questions(edition)]
     own = {"here": here, "progress": progress, "titles": Titles(edition.assignment)}

@@ -21,6 +21,7 @@ from nbjudge.web.replies import Refusal
 from nbjudge.web.site import Edition, Site
 
 SHOWN = "shown-"
+LARGEST_FILE_MB = 10
 
 
 class Conflict(Refusal):
@@ -108,13 +109,14 @@ class StaffDoor:
         path: str,
         handle: Callable[[Visit], Response | Awaitable[Response]],
         method: str = "GET",
+        takes_file: bool = False,
     ) -> Route:
         """`handle` runs in a thread, unless it is a coroutine function."""
 
         async def endpoint(request: Request) -> Response:
             visit = await asyncio.to_thread(self._admit, request)
             if method == "POST":
-                visit.form = await read_form(request)
+                visit.form = await read_form(request, takes_file)
             try:
                 response = await asyncio.to_thread(handle, visit)
             except (Refusal, CannotRun) as error:
@@ -154,7 +156,8 @@ def _typed(visit: Visit) -> list[str]:
     return list(filter(None, map(visit.text, names)))
 
 
-async def read_form(request: Request) -> FormData:
-    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > MB:
-        raise Refusal(413, "The form is past the limit of 1 MB. Nothing was saved.")
-    return await request.form(max_files=0, max_fields=10_000)
+async def read_form(request: Request, takes_file: bool = False) -> FormData:
+    headers, limit = request.headers, LARGEST_FILE_MB if takes_file else 1
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > limit * MB:
+        raise Refusal(413, f"The form is past the limit of {limit} MB. Nothing was saved.")
+    return await request.form(max_files=int(takes_file), max_fields=10_000)
