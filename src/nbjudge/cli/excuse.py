@@ -20,6 +20,6 @@ def excuse(
     course.require(assignment)
     ids = find_students(course, students)
     with transaction(course) as connection:
-        decisions.excuse(connection, assignment, ids, not undo)
+        decisions.excuse(connection, assignment, ids, not undo, decisions.COMMAND_LINE)
     counts = "counts again in" if undo else "is left out of"
     typer.echo(plain(f"{assignment} {counts} the total of {', '.join(ids)}."))

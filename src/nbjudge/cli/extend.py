@@ -43,9 +43,9 @@ def extend(
     with writing(course, plan, ids) as book:
         for id in ids:
             if until or days is not None:
-                decisions.extend(book, id, until, days)
+                decisions.extend(book, id, until, days, decisions.COMMAND_LINE)
             if attempts is not None:
-                decisions.allow_attempts(book, id, attempts)
+                decisions.allow_attempts(book, id, attempts, decisions.COMMAND_LINE)
     for id in ids:
         standing, said = book.standings[book.owner(id)], []
         if standing.due and (until or days is not None):

@@ -10,10 +10,13 @@ from nbjudge.course.writing import OpenBook
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import calendar, flags, store
 from nbjudge.gradebook.standing import answer_of
+from nbjudge.gradebook.store import Grant
 from nbjudge.gradebook.students import load_students
 from nbjudge.model.assignment import Cell, Role
 from nbjudge.model.marks import Standing
 from nbjudge.model.records import Cause, CellKey, Decision, Extension, Review
+
+COMMAND_LINE = "the command line"  # in place of a grader's name
 
 
 def attempt_with(book: OpenBook, owner: str, work: str) -> Standing:
@@ -55,31 +58,48 @@ def set_flag(book: OpenBook, owner: str, raised: bool, grader: str) -> None:
             book.decide(owner, review)
 
 
-def extend(book: OpenBook, student: str, until: datetime | None, days: float | None) -> None:
+def extend(
+    book: OpenBook, student: str, until: datetime | None, days: float | None, grader: str
+) -> None:
     """Until a time in UTC, or by some days. The student need not have handed in. Given the id that
     a team's work is filed under, it replaces the extensions of the team's members."""
     if (end := book.calendar.due or book.calendar.closes) is None:
         raise CannotRun(f"{book.name} has no due date to extend. Set one in c.NbJudge.due_dates.")
     if until and until < end:
         raise CannotRun(f"That is before the due date, {book.calendar.shown(end)}.")
-    for id in (student, *book.extensions.keys() & book.members(student)):
-        book.extend(id, replace(book.extensions.get(id, Extension()), until=until, days=days))
+    dates = book.calendar.extended([Extension(until, days)])
+    text = "The extension was taken back."
+    if dates.delay:
+        text = f"Extended until {dates.shown(dates.due or dates.closes)}."
+    _grant(book, student, text, grader, until=until, days=days or None)
 
 
-def allow_attempts(book: OpenBook, student: str, more: int) -> None:
+def allow_attempts(book: OpenBook, student: str, more: int, grader: str) -> None:
     """Beyond the assignment's limit, and in place of any that they were given before."""
     if book.settings.attempts is None:
         raise CannotRun(f"{book.name} has no limit on attempts.")
-    for id in (student, *book.extensions.keys() & book.members(student)):
-        book.extend(id, replace(book.extensions.get(id, Extension()), attempts=more))
+    _grant(book, student, f"Extra attempts were set to {more}.", grader, attempts=more)
 
 
-def excuse(connection: sql.Connection, name: str, ids: Collection[str], excused: bool) -> None:
+def _grant(book: OpenBook, student: str, text: str, grader: str, **values: object) -> None:
+    before = dict(book.extensions)
+    for id in (student, *before.keys() & book.members(student)):
+        book.extend(id, replace(before.get(id, Extension()), **values))
+    if any(now != before.get(id, Extension()) for id, now in book.extensions.items()):
+        store.add_grant(book.connection, book.name, student, Grant(text, grader, calendar.now()))
+
+
+def excuse(
+    connection: sql.Connection, name: str, ids: Collection[str], excused: bool, grader: str
+) -> None:
     """Leaves the assignment out of their totals, or counts it again."""
     if unknown := sorted(set(ids) - load_students(connection, ids).keys()):
         raise CannotRun(f"The gradebook has no student {unknown[0]!r}, so nothing was changed.")
-    for id in ids:
+    before = store.load_excused(connection, name)
+    text = "Excused from this assignment." if excused else "The excuse was taken back."
+    for id in set(ids) - before if excused else set(ids) & before:
         store.set_excused(connection, name, id, excused)
+        store.add_grant(connection, name, id, Grant(text, grader, calendar.now()))
 
 
 def _cell(book: OpenBook, key: CellKey) -> Cell:

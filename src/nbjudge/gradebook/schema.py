@@ -54,6 +54,9 @@ EXTENSION = _table(
 )
 MORE_ATTEMPTS = _table("more_attempts", "assignment student", attempts=sql.Integer)
 EXCUSE = _table("excuse", "assignment student")
+GRANT = _table(  # who changed those three tables, and when
+    "grant", "assignment student", _key("place", sql.Integer), record=sql.Text
+)
 RUBRIC = _table("rubric", "assignment notebook cell", rubric=sql.Text)  # Rubric as JSON
 PUBLISHED = _table("published", "assignment")  # its manual marks are released to students
 

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
 import sqlalchemy as sql
+from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.gradebook.schema import (
@@ -13,6 +15,7 @@ from nbjudge.gradebook.schema import (
     DECISION,
     EXCUSE,
     EXTENSION,
+    GRANT,
     MORE_ATTEMPTS,
     PUBLISHED,
     RUN,
@@ -25,6 +28,14 @@ _DECODERS: dict[sql.Table, "msgspec.json.Decoder[Any]"] = {
     RUN: msgspec.json.Decoder(Run),
     DECISION: msgspec.json.Decoder(Event),
 }
+
+
+class Grant(Struct, frozen=True):
+    """A line of history: an extension, attempts or an excuse was given, or was taken back."""
+
+    text: str
+    grader: str
+    time: datetime
 
 
 def rows_of(
@@ -104,6 +115,20 @@ def load_excused(connection: sql.Connection, assignment: str) -> set[str]:
 
 def set_excused(connection: sql.Connection, assignment: str, student: str, excused: bool) -> None:
     _set(connection, EXCUSE, {"assignment": assignment, "student": student}, excused)
+
+
+def load_grants(
+    connection: sql.Connection, assignment: str, students: Collection[str]
+) -> list[tuple[str, Grant]]:
+    """Each with its student."""
+    rows = sorted(rows_of(connection, GRANT, assignment, students))
+    return [(row.student, msgspec.json.decode(row.record, type=Grant)) for row in rows]
+
+
+def add_grant(connection: sql.Connection, assignment: str, student: str, grant: Grant) -> None:
+    place = len(rows_of(connection, GRANT, assignment, [student]))
+    row = {"assignment": assignment, "student": student, "place": place, "record": text(grant)}
+    connection.execute(GRANT.insert().values(row))
 
 
 def are_marks_released(connection: sql.Connection, assignment: str) -> bool:

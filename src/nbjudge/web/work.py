@@ -1,11 +1,15 @@
 """A grader's page about one student's or team's work."""
 
+from datetime import datetime
+
 from msgspec.structs import replace
 from starlette.responses import Response
 
 from nbjudge.course.book import read
-from nbjudge.course.changes import changes
+from nbjudge.course.changes import Change, changes
 from nbjudge.gradebook.concerns import Titles, needs_a_person
+from nbjudge.gradebook.database import reading
+from nbjudge.gradebook.store import Grant, load_grants
 from nbjudge.model.assignment import Role
 from nbjudge.model.marks import Standing
 from nbjudge.model.records import Decision, Review
@@ -50,9 +54,17 @@ def show(visit: Visit, notice: str = "", status: int = 200, link: str = "") -> R
     people = sorted({history.owner, *book.members(history.owner)} - book.sharing.teams)
     # A flag has a record for each notebook, and they say the same.
     first = next(iter(edition.outlines), "")
-    reviews = [e for e in records.decisions if isinstance(e, Review) and e.notebook == first]
     marks = {id(change.after): change for change in changes(records)}
-    events = [e for e in reversed(records.decisions) if isinstance(e, Decision) or e in reviews]
+    events: list[tuple[Decision | Review | Grant, Change | None, str]] = [
+        (event, marks.get(id(event)), "")
+        for event in records.decisions
+        if isinstance(event, Decision) or (isinstance(event, Review) and event.notebook == first)
+    ]
+    names = {id: book.student(id).name or id for id in sorted(book.team(history.owner))}
+    with reading(edition.course) as connection:
+        grants = load_grants(connection, edition.name, list(names))
+    events += [(grant, None, names[id] if len(names) > 1 else "") for id, grant in grants]
+    events.sort(key=lambda each: each[0].time or datetime.min)
     return visit.page(
         "work.html",
         status,
@@ -64,7 +76,8 @@ def show(visit: Visit, notice: str = "", status: int = 200, link: str = "") -> R
         notebooks={notebook.name: notebook for notebook in edition.assignment.notebooks},
         titles=Titles(edition.assignment),
         numbers={each.place: each.attempt for each in history.uploads},
-        events=[(event, marks.get(id(event))) for event in events],
+        events=events[::-1],
+        mates=[name for id, name in names.items() if id != history.owner],
         people=[(book.student(id), id in book.excused) for id in people],
         more_attempts=(history.limit or 0) - (edition.settings.attempts or 0),
         decision=lambda *key: given(attempt, key),

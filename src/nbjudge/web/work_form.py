@@ -28,7 +28,10 @@ def save(visit: Visit, job: Job | None = None) -> Response:
     try:
         with writing(edition.course, edition.plan, [owner]) as book:
             marks = _typed_marks(visit, book, owner)
-            _extend(visit, book, owner)
+            # Until a team hands in, no one id stands for it, and its longest extension holds.
+            team = book.sharing.without_work.get(owner, [owner])
+            for student in team:
+                _extend(visit, book, student)
             link = job(visit, book, owner) if job else None
             for key, values in marks.items():
                 attempt = decisions.attempt_with(book, owner, visit.text("work"))
@@ -36,7 +39,7 @@ def save(visit: Visit, job: Job | None = None) -> Response:
             _reply(visit, book, owner)
     except (Refusal, CannotRun) as error:
         return work.show(visit, *visit.refused(error))
-    visit.decided.add(owner)
+    visit.decided.update(team)
     if link:  # it is a password, so it must not be put in an address
         visit.form = FormData()
         return work.show(visit, link=link)
@@ -75,17 +78,18 @@ def _typed_marks(visit: Visit, book: OpenBook, owner: str) -> dict[CellKey, dict
     return found
 
 
-def _extend(visit: Visit, book: OpenBook, owner: str) -> None:
-    if visit.is_typed("until") and not visit.text("take-back"):
-        decisions.extend(book, owner, calendar.parse(visit.text("until"), book.course), None)
-    elif visit.text("take-back"):
-        decisions.extend(book, owner, None, 0)
+def _extend(visit: Visit, book: OpenBook, student: str) -> None:
+    if visit.text("take-back"):
+        decisions.extend(book, student, None, None, visit.staff.name)
+    elif visit.is_typed("until"):
+        until = calendar.parse(visit.text("until"), book.course)
+        decisions.extend(book, student, until, None, visit.staff.name)
     if visit.is_typed("attempts"):
         visit.require_instructor("give more attempts")
         more = visit.number("attempts") or 0
         if not (0 <= more <= MOST_ATTEMPTS and more == int(more)):
             raise Refusal(400, f"Extra attempts must be a whole number from 0 to {MOST_ATTEMPTS}.")
-        decisions.allow_attempts(book, owner, int(more))
+        decisions.allow_attempts(book, student, int(more), visit.staff.name)
 
 
 def _reply(visit: Visit, book: OpenBook, owner: str) -> None:
@@ -112,7 +116,7 @@ def excuse(visit: Visit, book: OpenBook, owner: str) -> None:
     visit.require_instructor("excuse a student")
     is_excused = "excuse" in visit.form
     student = _member(visit, book, owner, "excuse" if is_excused else "count")
-    decisions.excuse(book.connection, book.name, [student], is_excused)
+    decisions.excuse(book.connection, book.name, [student], is_excused, visit.staff.name)
 
 
 def reissue(visit: Visit, book: OpenBook, owner: str) -> str:
