@@ -27,6 +27,7 @@ class Paper:
     def __init__(self, edition: Edition, attempt: Standing) -> None:
         self._edition, self.attempt = edition, attempt
         self._where = edition.course, edition.name, attempt.student.id, attempt.place
+        self._cells: dict[str, list[ShownCell]] = {}  # by notebook
 
     @cached_property
     def _run(self) -> Graded | None:
@@ -65,6 +66,11 @@ class Paper:
 
     def cells(self, notebook: Notebook) -> list[ShownCell]:
         """As they were executed, with the hidden tests and what those printed."""
+        if notebook.name not in self._cells:
+            self._cells[notebook.name] = self._read(notebook)
+        return self._cells[notebook.name]
+
+    def _read(self, notebook: Notebook) -> list[ShownCell]:
         if not (run := self._run):
             content = executed(*self._where, notebook.name)
             return figures.with_handed_in(transcript.executed(notebook, content), [], self.files)

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nbjudge.model.assignment import Plan, Role
+from nbjudge.notebook import outline
 from nbjudge.notebook.read import python_text
 from nbjudge.submission import files
 from nbjudge.submission.answers import Answers
@@ -45,6 +46,17 @@ def handed_in(folder: Path, plan: Plan, ignore: tuple[str, ...]) -> Parts | None
     scripts = (f for f in job.files if f.path in plan.editable or "/" not in f.path)
     found += [(f.path, python_text(f.content)) for f in scripts if f.path.endswith(".py")]
     return joined(found)
+
+
+def titles(plan: Plan) -> dict[str, str]:
+    """What a grader calls each answer. An id such as cell-3f2a91 tells them nothing."""
+    notebooks = plan.assignment.notebooks
+    return {
+        prefix + name: prefix + title
+        for notebook in notebooks
+        for prefix in [f"{notebook.name}/" if len(notebooks) > 1 else ""]
+        for name, title in outline.of(notebook).tasks.items()
+    }
 
 
 def joined(pieces: Iterable[tuple[str, str]]) -> Parts:

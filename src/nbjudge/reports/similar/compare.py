@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from nbjudge.model.assignment import Plan
 from nbjudge.reports.similar import ranking
-from nbjudge.reports.similar.authors import Author, Parts, given, handed_in
+from nbjudge.reports.similar.authors import Author, Parts, given, handed_in, titles
 from nbjudge.reports.similar.findings import MOST_SHOWN, Findings, Pair, Row
 from nbjudge.reports.similar.fingerprints import Fingerprinter, Hashes
 
@@ -33,8 +34,10 @@ def compare(
     if len(authors) > 1:
         matches, common = ranking.rank(authors, [prints for _, prints in works.values()])
         pairs = [Pair(authors[m.first], authors[m.second], m.similarity) for m in matches]
+        shown = titles(plan)
         for pair in pairs[:MOST_SHOWN]:
-            pair.rows.extend(_rows(fingerprinter, works[pair.first], works[pair.second], common))
+            rows = _rows(fingerprinter, works[pair.first], works[pair.second], common)
+            pair.rows.extend(replace(row, title=shown.get(row.title, row.title)) for row in rows)
     return Findings(
         plan.assignment.name,
         pairs,
