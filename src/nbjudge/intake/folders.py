@@ -136,8 +136,12 @@ def copy(folder: Path, target: Path, layout: Layout, linked: bool = False) -> No
             if len(member.parts) > 1:
                 path.parent.mkdir(parents=True, exist_ok=True)
             _copy_file(member, source, path, linked)
-    remove(target)
+    old = target.with_name(f".{target.name}.old")
+    remove(old)
+    with contextlib.suppress(FileNotFoundError):
+        target.rename(old)  # half of it, left by a kill, would be taken for a new attempt
     draft.rename(target)
+    remove(old)
 
 
 def _copy_file(member: Member, source: Path, path: Path, linked: bool) -> None:
