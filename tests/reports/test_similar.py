@@ -4,10 +4,12 @@ import json
 import random
 import re
 import shutil
+import time
 import zipfile
 from pathlib import Path
 
 import pytest
+import warm
 from browsers import PHONE, SCRIPTS, chromium, tab, words
 from copied_work import (
     CLASS,
@@ -53,6 +55,19 @@ def test_disguised_copies_rank_above_every_independent_pair(disguise):
 def test_a_line_added_before_every_statement_hides_nothing():
     copy = copy_of(CLASS["ann"], lambda code: padded(renamed(code), share=1))
     assert ranked(CLASS | {"zed": copy})[0] == {"ann", "zed"}
+
+
+@pytest.mark.parametrize(
+    ("code", "disguised"),
+    [
+        ("x = f(a, b)\nreturn x + g(x)", "x = f(a, b)\ntmp = 5\nprint(tmp)\nreturn x + g(x)"),
+        ("x = f(a, b)\nreturn x + g(x)", "x = f(a, b)\ny = []; len(y); y\nreturn x + g(x)"),
+        ("return [f(a, .5), 1e-3, b]", "return [\n f(a, 0.50,),\n 0.001,\n b,\n]"),
+    ],
+)
+def test_lines_that_only_use_each_other_and_formatting_change_no_fingerprint(code, disguised):
+    first, second = (Fingerprinter({}).of({"task": each}).tolist() for each in (code, disguised))
+    assert first and first == second
 
 
 def test_a_ring_of_five_is_found_in_a_class_of_200():
@@ -156,7 +171,7 @@ def test_team_mates_are_no_pair_where_they_work_together(course, teams, expected
 
 def test_modules_are_compared(tmp_path):
     course = layers(tmp_path)
-    course.nbjudge("release", "ps")
+    warm.release(course)
     for id, answers in FOUR.items():
         hand_in(course, id, {"net/layers.py": "\n".join(answers.values())})
     assert pairs(course) == [["cid", "zed"]]
@@ -223,6 +238,7 @@ def test_graders_see_a_copy_that_came_through_the_server_and_students_do_not(cou
     with Server(course, prepare="import nbjudge.web.similar as s; s.SMALL_CLASS = 0") as server:
 
         def settled():
+            time.sleep(0.2)  # asking takes CPU time from the comparison
             return "being compared" not in (page := server.get(address).text) and words(page)
 
         assert "The class is being compared" in server.get(address).text

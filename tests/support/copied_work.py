@@ -5,6 +5,7 @@ import builtins
 import random
 import re
 
+import warm
 from courses import Course, answered, cell, notebook
 
 TASKS = {"top_words": "text, n", "merge": "intervals", "moving_mean": "values, width"}
@@ -254,7 +255,7 @@ def course_in(root, config=""):
         cells.append(cell(f"def {task}({arguments}):\n{body}", task, "answer"))
         cells.append(cell(f"assert {task}({given}) == []", f"{task}_test", "test", 1))
     course.author(notebook(*cells))
-    course.nbjudge("release", "ps")
+    warm.release(course)
     return course
 
 

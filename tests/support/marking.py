@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from servers import HALF_RIGHT, Server, work
 
 from nbjudge.disk import Layout
+from nbjudge.gradebook import calendar
 from nbjudge.intake import folders
 
 expect.set_options(timeout=browsers.PATIENCE)
@@ -26,6 +27,12 @@ LATE = datetime(2020, 1, 2)
 DOT = (  # a PNG of one pixel
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+
+FRUGAL = """
+from nbjudge.web import feedback, grading
+feedback.PROCESSES, grading.TICK = 1, 3600
+grading.Workers.keep_warm = lambda *_: None
+"""
 
 
 @functools.cache
@@ -67,7 +74,7 @@ def course(tmp_path, tmp_path_factory):
 @pytest.fixture
 def server(course):
     """It grades what is uploaded, but does not start workers ahead of that."""
-    with Server(course, prepare="import nbjudge.web.grading as g; g.TICK = 3600") as server:
+    with Server(course, prepare=FRUGAL) as server:
         yield server
 
 
@@ -136,6 +143,13 @@ def manual(course, name):
     """Only the marks that have been given."""
     marks = course.grades("manual_score")
     return {id: own[name] for id, own in marks.items() if own[name] is not None}
+
+
+def hand_in(course, *uploads):
+    """Each is a student and their files. The test's own worker grades them."""
+    for student, files in uploads:
+        folders.receive(Layout(course.root), "doubling", student, files, calendar.now())
+    course.grade(expect=None)
 
 
 def records(course, student):

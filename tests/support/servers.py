@@ -2,16 +2,19 @@
 
 import contextlib
 import csv
+import functools
 import http.client
 import json
 import multiprocessing
 import os
 import re
 import sys
+from multiprocessing import forkserver
 from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import psutil
+import warm
 from courses import Course, answered, cell, notebook, write
 from processes import wait_for
 
@@ -52,19 +55,16 @@ SOURCE = notebook(
 )
 RIGHT = "def double(x):\n    return 2 * x"
 HALF_RIGHT = "def double(x):\n    return x * x"  # passes the small test alone
-_FORKS = multiprocessing.get_context("forkserver")  # a start then costs no imports
-_FORKS.set_forkserver_preload(
-    [
-        "nbjudge.cli",
-        "nbjudge.web.server",
-        "pytest",
-        "typer.testing",
-        "sqlalchemy.dialects.sqlite",
-        "uvicorn.protocols.http.h11_impl",
-        "anyio._backends._asyncio",
-        "babel.messages.pofile",
-    ]
-)
+
+
+@functools.cache
+def _forks():
+    """A server's start then costs no imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["preloaded"])
+    with contextlib.chdir(os.path.dirname(__file__)):  # it looks for that module there
+        forkserver.ensure_running()
+    return context
 
 
 def doubling(root, students, settings=""):
@@ -72,7 +72,7 @@ def doubling(root, students, settings=""):
     course = Course(root, "doubling", f"c.NbJudge.open = True\n{settings}")
     course.author(SOURCE)
     course.author(HIDDEN_FILE, "hidden/data.txt")
-    course.nbjudge("release", "doubling")
+    warm.release(course)
     rows = "".join(f"{id},Made-up {id.title()},{id}@example.org\n" for id in students)
     course.nbjudge("invite", "--roster", write(root / "roster.csv", f"student,name,email\n{rows}"))
     course.links = links_in(root / "links.csv")
@@ -135,7 +135,7 @@ class Server:
 
     def __init__(self, course, *arguments, prepare=""):
         self.course, self.log = course, write(course.root / "server.log", "")
-        self.process = _FORKS.Process(
+        self.process = _forks().Process(
             target=_serve, args=(course.root, arguments, self.log, prepare)
         )
         self.process.start()

@@ -17,6 +17,7 @@ from nbjudge.gradebook.rubrics import Item, Rubric
 
 browser, course, server = marking.browser, marking.course, marking.server
 first, second = marking.first, marking.second
+warm_workers = warm.warm_workers
 
 
 def question(page, name="why", words=""):
@@ -210,15 +211,17 @@ def test_equal_code_with_other_output_is_marked_apart(course, first):
     press(first, "0", "Enter")
     assert manual(course, "example") == {"chen": 0}
 
+    question(first, "picture", "× ")  # where no answer was found, each notebook may hold one
+    assert "No answer was found" in first.inner_text("#answer")
+    press(first, "f", "Enter")
+    assert len(manual(course, "picture")) == 1
 
-def test_later_answers_come_with_what_is_known_of_them(course, server, first):
+
+def test_later_answers_come_with_what_is_known_of_them(course, first):
     """An equal answer has its mark filled in, unless another file lies beside it."""
     warm.decide(course, "chen", "why", points=1, comment="Too short.")
-    course.configure("c.NbJudge.open = True")
-    server.hand_in("fay", work(course, why=OTHER))
     files = {"tasks.ipynb": work(course, why=OTHER, example="1"), "proof.txt": b"A made-up proof."}
-    server.request("POST", server.address("boris"), *servers.multipart(files))
-    assert server.marks("boris").json["attempt"] == 2
+    marking.hand_in(course, ("fay", {"tasks.ipynb": work(course, why=OTHER)}), ("boris", files))
     question(first, words="proof.txt")
     assert "An equal answer" not in first.inner_text("#marking")
     press(first, "f", "Enter")
@@ -227,6 +230,6 @@ def test_later_answers_come_with_what_is_known_of_them(course, server, first):
     press(first, "Enter")
     assert manual(course, "why") == {"chen": 1, "fay": 1, "boris": 3}
 
-    server.hand_in("chen", work(course, why="Since it is a sum of twos."))
+    marking.hand_in(course, ("chen", {"tasks.ipynb": work(course, why="It is a sum of twos.")}))
     question(first, words="sum of twos")
     expect(first.locator("#earlier")).to_contain_text("got 1 / 3 from Made-up Grader. Too short.")

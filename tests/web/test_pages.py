@@ -3,8 +3,10 @@
 import json
 
 import browsers
+import lms_files
 import marking
 import pytest
+import servers
 import warm
 from marking import COMMON, click, fields, fits, go, manual
 from playwright.sync_api import expect
@@ -12,6 +14,7 @@ from servers import exported, work
 
 browser, course, server = marking.browser, marking.course, marking.server
 first, second = marking.first, marking.second
+warm_workers = warm.warm_workers
 
 
 @pytest.fixture
@@ -85,6 +88,7 @@ def test_no_page_runs_a_students_script(server, first, course):
 
 def test_every_button_saves_what_is_typed_and_each_change_can_be_undone(course, server, second):
     go(second, "/student?id=chen")
+    assert marking.OTHER in second.inner_text("#marks")
     second.fill("[name='points:tasks/large']", "0.5")
     click(second, "Flag")
     assert course.query("SELECT sum(flagged) FROM submitted_notebook") != [(0,)]
@@ -108,6 +112,7 @@ def test_every_button_saves_what_is_typed_and_each_change_can_be_undone(course, 
     marking.press(second, "Enter")
     history = second.inner_text("#history")
     assert "2 → 3" in history and "flag was cleared" in history and "Made-up Grader · 20" in history
+    assert history.count("Extended until 2099-01-01 10:00 UTC.\nMade-up Grader · 20") == 1
     second.fill("[name='points:tasks/example']", "1")
     click(second, "Undo")
     assert (manual(course, "why"), manual(course, "example")) == ({"chen": 2}, {"chen": 1})
@@ -178,6 +183,39 @@ def test_the_instructor_finishes_an_assignment_without_a_terminal(course, server
     assert "ann;Made-up Ann;ann@example.org;;5" in download.value.path().read_text()
 
 
+def test_a_platforms_file_is_filled_in_as_the_command_does_it(course, server, first):
+    marking.mark_all(course)
+    row = 1, "Made-up Ann", "ann@example.org", "-"
+    sheet = lms_files.worksheet(course.root / "Оценки.csv", row)
+    command = "export", "doubling", "--fill", sheet, "-o", "up.csv"
+    go(first)
+    first.get_by_role("link", name="Fill in its file").click()
+    first.set_input_files("[type=file]", sheet)
+    click(first, "Fill in")
+    error = course.nbjudge(*command, expect=2).text
+    assert error == f"Error: {first.get_by_role('status').inner_text()}\n" and "--scale" in error
+
+    first.set_input_files("[type=file]", sheet)
+    first.check("[name=scale]")
+    click(first, "Fill in")
+    assert "marks for 1 of 1" in first.inner_text("main") and fits(first)
+    assert "a mark, but no row in Оценки.csv" in first.inner_text(".remarks")
+    with first.expect_download() as download:
+        first.get_by_role("link", name="Download it").click()
+    course.nbjudge(*command, "--scale", expect=1)
+    assert download.value.path().read_bytes() == (course.root / "up.csv").read_bytes()
+
+    address = f"{course.grader}/doubling/fill"
+    for files, cause in [
+        ({}, "Choose the file"),
+        ({"..": b""}, "has no column of students"),
+        ({"../" + "x" * 300 + ".xlsx": marking.ESSAY}, "cannot be read as a workbook"),
+        ({"class.csv": b"student\nann"}, "class.csv is neither"),
+    ]:
+        refused = server.request("POST", address, *servers.multipart(files))
+        assert refused.status == 400 and cause in refused.text
+
+
 def test_only_the_instructor_gives_attempts_excuses_and_replaces_a_link(course, server, first):
     course.configure("c.NbJudge.open = True")
     forms = {"marks": {"attempts": 9}, "excuse": {"excuse": "fay"}, "reissue": {"student": "fay"}}
@@ -190,6 +228,8 @@ def test_only_the_instructor_gives_attempts_excuses_and_replaces_a_link(course, 
     assert exported(course)["fay"]["status"] == "excused"
     click(first, "Count it again")
     assert exported(course)["fay"]["status"] == "not submitted"
+    assert first.locator(".change .soft", has_text="the instructor · 20").count() == 3
+    expect(first.locator(".change")).to_contain_text(["taken back", "Excused", "were set to 2"])
     first.get_by_text("Replace a lost link").click()
     click(first, "Make a new link")
     assert server.get(course.links["fay"]).status == 404

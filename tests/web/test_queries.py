@@ -7,10 +7,11 @@ import warm
 from courses import write
 from marking import click, fits, go, manual
 from playwright.sync_api import expect
-from servers import work
+from servers import HALF_RIGHT, RIGHT, work
 
 browser, course, server = marking.browser, marking.course, marking.server
 ann, second = marking.ann, marking.second
+warm_workers = warm.warm_workers
 OPEN = "c.NbJudge.open = True\n"
 
 
@@ -110,8 +111,17 @@ def test_a_teams_query_stays_with_the_team_and_with_its_attempt(course, server):
     course.configure(OPEN + "c.NbJudge.teams = True")
     course.nbjudge("invite", "--roster", roster, expect=None)
     course.links = servers.links_in(course.root / "links.csv")
-    server.hand_in("fay", work(course, servers.HALF_RIGHT))
-    server.hand_in("hal", work(course))
+    address = f"{server.instructor}/doubling"
+    course.nbjudge("extend", "doubling", "hal", "--days", 2)
+    before = browsers.words(server.get(f"{address}/student?id=fay").text)
+    assert "In a team with Made-up Hal" in before
+    assert "Made-up Hal: Extended until 2020-01-03 12:00 UTC. the command line" in before
+    server.post(f"{address}/marks?id=fay", {"take-back": "yes"})
+    assert not warm.standings(course)["hal"].extended
+
+    first, second = ({"tasks.ipynb": work(course, code)} for code in (HALF_RIGHT, RIGHT))
+    marking.hand_in(course, ("fay", first), ("hal", second))
+    assert "Made-up Fay with Made-up Hal" in browsers.words(server.get(address).text)
     assert ask(server, "fay").status == 303
     assert ask(server, "hal", text="Me too.", place=2).status == 409
     course.nbjudge("forget", "fay", "--yes")

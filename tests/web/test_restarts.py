@@ -1,5 +1,6 @@
 """A server that is killed, whose course changes under it, or that is told to listen in the open."""
 
+import contextlib
 import http.client
 import io
 import itertools
@@ -13,13 +14,17 @@ import time
 import urllib.request
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 import servers
+import warm
 from courses import answered, cell, find, notebook, text
 from processes import wait_for
 from servers import RIGHT, Server, exported, work
 from warm import standings
+
+from nbjudge.course.writing import settle
 
 KILLS, STUDENTS = 20, ["ann", "boris", "chen"]
 NO_GRADING = """
@@ -27,6 +32,20 @@ from nbjudge.web import feedback, grading
 feedback.PROCESSES = 1
 grading.RUSH = -1
 grading.Workers.keep_warm = lambda *_: None
+"""
+# Only the job that hangs gets the short deadline, since any other may meet a busy machine.
+SHORT_DEADLINES = """
+import os
+from nbjudge.notebook import markup
+from nbjudge.web import feedback, workers
+feedback.PROCESSES, feedback.CPU_SECONDS = 1, 0.5
+render = markup.render_markdown
+def endless(text, *more):
+    while "Wordy" in text: pass
+    return render(text, *more)
+markup.render_markdown = endless
+usual = workers.job_seconds
+workers.job_seconds = lambda plan: 1 if os.path.exists("hurry") else usual(plan)
 """
 
 
@@ -40,6 +59,11 @@ def course(released, tmp_path):
     copy = type(released)(shutil.copytree(released.root, tmp_path / "course"), "doubling")
     copy.links = released.links
     return copy
+
+
+def slowly(condition):
+    """For one that is costly to check."""
+    return wait_for(lambda: time.sleep(0.5) or condition())
 
 
 def test_no_kill_loses_an_acknowledged_hand_in_and_a_restart_grades_them(course):
@@ -56,6 +80,8 @@ def test_no_kill_loses_an_acknowledged_hand_in_and_a_restart_grades_them(course)
             if reply.status in (200, 202):
                 acknowledged[student].append(content)
                 answered_once.set()
+            elif reply.status == 429:
+                time.sleep(0.5)  # or a slow machine would be kept busy with refusals
 
     # Starting workers twenty times is costly, so only the last round grades.
     at_once = "from nbjudge.web import students\nstudents.PATIENCE = 0\n"
@@ -75,7 +101,7 @@ def test_no_kill_loses_an_acknowledged_hand_in_and_a_restart_grades_them(course)
     assert sum(cut_short) >= KILLS
 
     with Server(course):
-        wait_for(lambda: {row["score"] for row in exported(course).values()} == {3})
+        slowly(lambda: {row["score"] for row in exported(course).values()} == {3})
     for student, contents in acknowledged.items():
         folders = [attempt.folder for attempt in standings(course)[student].history]
         kept = [(folder / "tasks.ipynb").read_bytes() for folder in folders]
@@ -84,10 +110,24 @@ def test_no_kill_loses_an_acknowledged_hand_in_and_a_restart_grades_them(course)
         assert all((folder / "timestamp.txt").exists() for folder in folders)
 
 
+def test_a_kill_while_submitted_is_replaced_adds_no_attempt(course, monkeypatch):
+    def killed_half_way(path):
+        if path.exists():
+            (path / "timestamp.txt").unlink()
+            raise KeyboardInterrupt
+
+    for day in (1, 2, 3):
+        warm.hand_in(course, "ann", work(course, f"{RIGHT}  # {day}"), datetime(2020, 1, day))
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            if day == 2:
+                patch.setattr("nbjudge.intake.folders.remove", killed_half_way)
+            settle(*warm.opened(course), ["ann"])
+    times = [attempt.handed_in for attempt in standings(course)["ann"].history]
+    assert [time and time.day for time in times] == [1, 2, 3]
+
+
 def test_a_release_takes_effect_and_jobs_and_pages_have_deadlines(course):
-    short = "from nbjudge.web import feedback, workers\n"
-    short += "workers.LONGEST_JOB = 4\nfeedback.CPU_SECONDS = 0.01"
-    with Server(course, prepare=short) as server:
+    with Server(course, prepare=SHORT_DEADLINES) as server:
         assert server.hand_in("ann", work(course)).json["score"] == 3
         source = course.read("source")
         stricter = text(find(source, "large")).replace("62674", "62674\nassert double(2.0) == 4")
@@ -96,14 +136,16 @@ def test_a_release_takes_effect_and_jobs_and_pages_have_deadlines(course):
         reference = text(find(source, "double")).replace("x << 1", "x + x")
         course.author(answered(source, large=stricter, double=reference))
         assert server.marks("boris").json["score"] == 3
-        course.nbjudge("release", "doubling", expect=None)
+        warm.release(course)
         assert [server.marks(id).json["score"] for id in ("ann", "boris")] == [3, 1]
 
+        (course.root / "hurry").touch()
         hung = server.hand_in("chen", work(course, "import time\ntime.sleep(3600)")).json
         assert (hung["status"], hung["score"], hung["attempt"]) == ("not graded", None, 1)
-        assert "more than 4 s in all" in hung["error"]
+        assert "more than 1 s in all" in hung["error"]
+        (course.root / "hurry").unlink()
 
-        server.hand_in("ann", work(course, why="*Wordy* $x^2$ " * 1000))
+        server.hand_in("ann", work(course, why="Wordy"))
         page = server.get(server.address("ann", "/2")).text
         assert 'id="score"' in page and "Wordy" not in page
 
@@ -112,11 +154,8 @@ def test_work_waits_while_the_reference_misses_points(course):
     course.configure("c.NbJudge.environment = {'TWO': '3'}")
     with Server(course) as server:
         assert server.upload("ann", work(course)).status == 202
-        wait_for(
-            lambda: (
-                "but wait. The reference answers fall short" in server.get(server.instructor).text
-            )
-        )
+        said = "but wait. The reference answers fall short"
+        slowly(lambda: said in server.get(server.instructor).text)
         assert exported(course)["ann"]["score"] is None
         course.configure("c.NbJudge.environment = {}")
         assert server.marks("ann").json["score"] == 3
@@ -152,7 +191,7 @@ def test_a_students_pages_are_in_the_notebooks_language(course):
         notebook(cell("# Почему?", kind="markdown"), cell("Так.", "e", "manual", 1, "markdown"))
     )
     essay.author("1,2", "data/table.csv")
-    essay.nbjudge("release", essay.assignment)
+    warm.release(essay)
     with Server(course, prepare=NO_GRADING) as server:
         page = server.get(course.links["ann"]).text
         assert '<html lang="ru">' in page and "Осталось попыток" in page

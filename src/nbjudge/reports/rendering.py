@@ -74,9 +74,14 @@ def _zone(time: datetime) -> str:
     return f"UTC{name}" if name.startswith(("+", "-")) else name
 
 
-@cache
 def template(name: str, language: str = "en", folder: Path = TEMPLATES) -> jinja2.Template:
     """One in another `folder` can still include ours."""
+    return _environment(language, folder).get_template(name)
+
+
+@cache
+def _environment(language: str, folder: Path) -> jinja2.Environment:
+    """It keeps the templates that it has compiled."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
@@ -98,4 +103,4 @@ def template(name: str, language: str = "en", folder: Path = TEMPLATES) -> jinja
         "statement": lambda text: source("markdown", text, {}),
         "zone": _zone,
     }
-    return environment.get_template(name)
+    return environment
