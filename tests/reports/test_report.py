@@ -90,10 +90,10 @@ def test_numbers_sort_as_numbers_and_no_mark_comes_last(page):
     assert column(page, 1) == [NAME, "s1", "s2", "s3", "s4", "s5", "s10", "s11", "s12"]
 
 
-def opened(browser, folder, standings):
+def opened(browser, folder, standings, **mates):
     assignment = Assignment("made-up", ())
     concerns = needs_a_person(assignment, standings)
-    html = render(assignment, standings, concerns, read=None, address=lambda id: None)
+    html = render(assignment, standings, concerns, None, lambda id: None, mates)
     page = browsers.tab(browser)
     page.goto(write(folder / "report.html", html).as_uri())
     return page
@@ -121,13 +121,16 @@ def test_the_table_is_in_natural_order_and_filtered_by_name_group_and_status(bro
         assert column(page, 3) == found
 
 
-def test_an_address_and_any_apostrophe_are_found_and_counted(browser, tmp_path):
+def test_an_address_a_team_mate_and_any_apostrophe_are_found_and_counted(browser, tmp_path):
     students = [Student("a", "Made-up O’Brien"), Student("b", "Other", "made-up@example.org")]
-    page = opened(browser, tmp_path, [Standing(each, Status.GRADED, 1) for each in students])
+    standings = [Standing(each, Status.GRADED, 1) for each in students]
+    page = opened(browser, tmp_path, standings, b=[Student("c", "<Mate>", "third@example.org")])
     for typed, found in {
         "o'brien": ["a"],
         "O’Brien": ["a"],
         "up@example": ["b"],
+        "<mate>": ["b"],
+        "third@": ["b"],
         "zz": [],
     }.items():
         page.fill("#filter", typed)
