@@ -1,7 +1,7 @@
 """Where the judge and a kernel could part, the mark is the kernel's, or a person is asked."""
 
 import pytest
-from courses import answered, cell, notebook
+from courses import answered, cell, inserted, notebook
 from engine import flagged, grader_of, hand_in, in_a_kernel, points, unprotected
 
 from nbjudge.model.assignment import Limits
@@ -148,10 +148,33 @@ def test_a_reused_name_costs_nothing_and_the_students_code_keeps_its_own(squares
 
 def test_a_mark_that_a_kernel_would_not_give_for_a_reused_name_comes_with_a_note(squares):
     def noted(answer):
-        return {item.values["test"] for item in squares(answer).notes if "replaced" in str(item)}
+        return {item.values["test"] for item in squares(answer).notes if "broken" in str(item)}
 
     assert "test1" in noted("np = 2\ndef f(x): return x**np")
     assert not noted("two = 2\ndef f(x): return x**two")
+
+
+def test_a_scratch_cell_that_breaks_only_the_plain_run_leaves_a_note():
+    source = one("x = 1", "assert isclose(x, 1, abs_tol=0.1)", given="from math import isclose")
+    with grader_of(source) as grader:
+        result = hand_in(grader, inserted(source, "answer", "from numpy import isclose"))
+    assert (points(result), flagged(result)) == ({"test1": 1}, set())
+    assert ["would have broken test test1" in str(item) for item in result.notes] == [True]
+
+
+def test_a_test_that_only_replaces_a_stream_is_judged_although_the_reference_fails_it():
+    shown = "\nassert out.getvalue() == 'Hi\\n'"
+    source = one(
+        "def hello(): print('Hi')\ndef hello():",
+        f"with mock.patch('sys.stdout', new_callable=io.StringIO) as out: hello(){shown}",
+        f"kept, sys.stdout = sys.stdout, (out := io.StringIO())\nhello()\nsys.stdout = kept{shown}",
+        "with mock.patch('math.sqrt'), mock.patch('sys.stdout'): hello()",
+        given="import io, sys\nfrom unittest import mock",
+    )
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, answer="def hello(): print('Hi')"))
+        assert unprotected(grader).keys() == {"test3"}
+    assert (set(points(result).values()), flagged(result)) == ({1}, set())
 
 
 def test_a_reused_name_does_not_excuse_a_failure_of_the_same_class(squares):

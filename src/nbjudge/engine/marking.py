@@ -78,7 +78,7 @@ def _plain_run(steps: Steps, setting: Setting, judged: Finished) -> Finished:
         for label in lower:
             if shielded.outcomes[label].points > plain.outcomes[label].points:
                 plain.outcomes[label] = shielded.outcomes[label]
-                plain.shielded.add(label)
+                plain.rescued.add(label)
     return plain
 
 
@@ -135,7 +135,7 @@ def combine(
             if is_refused:  # both runs fail it, but only the plain run can say why
                 take_from_plain_run(test, Outcome(Verdict.WRONG, 0))
             notes += _if_hindered(test, steps, plan, judged, may_quote=True)
-            notes += [_shielded(test)] if test.label in plain.shielded else []
+            notes += [_rescued(test)] if test.label in plain.rescued - judged.rescued else []
     return marked
 
 
@@ -183,10 +183,10 @@ def _if_hindered(
     return [told]
 
 
-def _shielded(test: Step) -> Note:
+def _rescued(test: Step) -> Note:
     return note(
-        "Other code replaced a name that test {test} uses. The test kept its own value, so this "
-        "cost no points.",
+        "Other code in the notebook would have broken test {test}, for example by reusing one of "
+        "its names. This cost no points.",
         test=test.name,
     )
 

@@ -20,7 +20,7 @@ class Finished(Struct, frozen=True):
     notes: list[Note] = []
     written: tuple[File, ...] = ()  # the files that this notebook and the earlier ones have written
     in_order: set[str] = set()  # tests that were scored before any test below them had run
-    shielded: set[str] = set()  # tests that took their outcome from a shielded run
+    rescued: set[str] = set()  # tests that took their outcome from a run without some accident
 
 
 def finish(run: PlainRun) -> Finished:
@@ -55,6 +55,7 @@ def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
         if run.outcomes[label].points > outcomes[label].points:
             outcomes[label], first.executions[label] = run.outcomes[label], run.executions[label]
             first.in_order.discard(label)
+            first.rescued.add(label)
             told = note(
                 "Test {test} was run without the scratch cells, which broke it.",
                 test=steps.by_label[label].name,

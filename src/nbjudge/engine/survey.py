@@ -16,7 +16,7 @@ from nbjudge.engine.judged_run import JudgedRun
 from nbjudge.engine.limits import MISSING_FILE
 from nbjudge.engine.plain_run import PlainRun
 from nbjudge.engine.runs import Finished
-from nbjudge.engine.script import Test
+from nbjudge.engine.script import Script, Test
 from nbjudge.engine.servers import modules_in
 from nbjudge.engine.setting import Setting
 from nbjudge.engine.steps import Step, Steps
@@ -33,7 +33,8 @@ from nbjudge.notebook.template import unanswered
 
 # If the reference fails a test, the rest of that test is never watched. These words suggest that
 # the rest cannot run in the judge.
-SUSPECT = {"patch", "setattr", "delattr", "process_time", "eval", "exec", "subprocess", "signal"}
+SUSPECT = {"setattr", "delattr", "process_time", "eval", "exec", "subprocess", "signal"}
+PATCHABLE = {"sys.stdout", "sys.stderr", "sys.stdin", "builtins.input", "builtins.print"}
 OF_FILES = {"open", "Path", "os", "tempfile", "read_csv", "to_csv", "load", "loadtxt", "imread"}
 # The reference gets extra time, because watching slows it down. Whether a test is protected must
 # not depend on this machine's speed.
@@ -111,14 +112,25 @@ def _plain_reason(step: Step, steps: Steps, plain: PlainRun, has_hidden_files: b
     reads_data = (test.reads & script.names) - script.tools.keys() - script.answer_names
     needs_judge = has_hidden_files and not test.identifiers.isdisjoint(OF_FILES)
     is_known = needs_judge or (answers and not (answers & missing and reads_data))
-    if is_known and not (test.identifiers & SUSPECT or _sets_attributes(step.source)):
+    if is_known and not (test.identifiers & SUSPECT or _may_patch(step, script)):
         return ""
     return "the reference does not pass it, so nothing shows that the judge could run it"
 
 
-def _sets_attributes(source: str) -> bool:
-    nodes = (node for statement in syntax.statements(source) for node in ast.walk(statement))
-    return any(isinstance(n, ast.Attribute) and type(n.ctx) is not ast.Load for n in nodes)
+def _may_patch(test: Step, script: Script) -> bool:
+    """Whether the test may replace something that the judge cannot replace for the answer too."""
+    own = [node for part in syntax.statements(test.source) for node in ast.walk(part)]
+    tools = (script.tools[name] for name in script.tests[test.slot].reads & script.tools.keys())
+    nodes = [*own, *(node for tool in tools for node in ast.walk(tool))]
+    stored = (n for n in own if isinstance(n, ast.Attribute) and type(n.ctx) is not ast.Load)
+    harmless = {
+        call.func
+        for call in nodes
+        if isinstance(call, ast.Call) and call.args
+        if isinstance(call.args[0], ast.Constant) and call.args[0].value in PATCHABLE
+    }
+    patches = {n for n in nodes if getattr(n, "id", getattr(n, "attr", "")) == "patch"}
+    return bool(patches - harmless or set(map(ast.unparse, stored)) - PATCHABLE)
 
 
 class _Search:
