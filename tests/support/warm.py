@@ -1,6 +1,7 @@
 """For tests that are not about the engine: real workers, kept between commands."""
 
 import contextlib
+import hashlib
 import json
 
 import msgspec
@@ -18,9 +19,24 @@ from nbjudge.intake import folders
 from nbjudge.settings import Course
 
 MOST_POOLS = 4
+# By plan and order. The engine gives the same work the same result, so it is run only once.
+RESPONSES = {}
+
+
+def _key(plan):
+    return hashlib.sha256(msgspec.json.encode(replace(plan, secret_folders=()))).digest()
 
 
 class Kept(pool.Pool):
+    def carry_out(self, order):
+        if self.plan.data_folders or self.plan.network:  # these can change under the same plan
+            return super().carry_out(order)
+        key = _key(self.plan), hashlib.sha256(msgspec.msgpack.encode(order)).digest()
+        response = RESPONSES.get(key) or super().carry_out(order)
+        if not (response.graded and response.graded.result.problem):  # that may be by chance
+            RESPONSES[key] = response
+        return response
+
     def close(self):
         pass
 
@@ -31,7 +47,7 @@ def warm_workers():
     pools, real = {}, pool.Pool
 
     def shared(plan, *_):
-        key = msgspec.json.encode(replace(plan, secret_folders=()))
+        key = _key(plan)
         pools[key] = pools.pop(key, None) or Kept(plan, 1)
         if len(pools) > MOST_POOLS:
             real.close(pools.pop(next(iter(pools))))
