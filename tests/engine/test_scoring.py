@@ -165,6 +165,27 @@ def test_an_answer_that_is_right_only_once_its_figure_is_drawn_earns_its_points(
     assert [o.points for o in result.outcomes.values()] == [2] and not result.notes
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "kept = dots",
+        "kept = []\nkept.append(dots)\n[kept] = kept",
+        "def get(): return dots\nkept = 0",
+    ],
+)
+def test_a_figure_is_drawn_for_a_test_that_reaches_it_by_another_name(between):
+    start = "import matplotlib.pyplot as plt\ndots = plt.scatter([1, 2], [1, 2], "
+    later = "kept = kept or get()\ndots = plt.scatter([1], [1])"
+    source = notebook(
+        cell(start + "color=['r', 'b'])", "a", "answer"),
+        cell(between, "b", "answer"),
+        cell(later, "c", "answer"),
+        cell("assert len(kept.get_facecolors()) == 2", "test", "test", 2),
+    )
+    with grader_of(source) as grader:
+        assert points(hand_in(grader, answered(source, a=start + "c=[0, 1])"))) == {"test": 2}
+
+
 @pytest.mark.parametrize("options", [{}, {"isolated": False}], ids=["judged", "unprotected"])
 def test_only_a_judged_test_can_tell_a_student_something(options):
     tell = "display({{'text/plain': {}}}, raw=True, metadata={{'nbjudge': 'tell'}})".format

@@ -72,9 +72,8 @@ def _run(course: Course, plan: Plan, workers: Workers) -> Result:
     job = reference_job(plan)
     if workers.surveys or plan.hidden:
         is_old, result = bool(workers.surveys), workers.grade(job).result
-        if is_old and advice.shortfalls(
-            plan, result
-        ):  # a library may have changed since it was learned
+        # A library may have changed since the surveys were learned.
+        if is_old and advice.shortfalls(plan, result):
             workers.surveys = workers.learn()
             result = workers.grade(job).result
         _refuse_if_ours(course, plan, result)

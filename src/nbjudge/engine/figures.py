@@ -3,8 +3,12 @@
 A figure that is not drawn is still built, so a test can look at it.
 """
 
+import ast
+from collections.abc import Iterator
+
 from nbjudge.engine.runs import Finished
-from nbjudge.engine.steps import Steps
+from nbjudge.engine.script import tools_of
+from nbjudge.engine.steps import Step, Steps
 from nbjudge.model.assignment import Notebook, Role
 from nbjudge.model.results import Verdict
 from nbjudge.model.survey import FIGURES, Survey
@@ -54,12 +58,25 @@ def behind_failures(steps: Steps, survey: Survey, run: Finished) -> set[str]:
     found = set()
     for test in steps.tests if shown else ():
         may_look = test.slot not in survey.judged or FIGURES in survey.judged[test.slot].needs
-        verdict = run.outcomes[test.label].verdict
-        if may_look and verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
-            cells = steps.behind(test)
-            read = steps.script.tests[test.slot].reads.union(
-                *(syntax.free(c.source) for c in cells)
-            )
-            named = (cell.label for cell in cells if syntax.binds(cell.source) & read)
-            found |= shown & {test.label, *named}
+        outcome = run.outcomes.get(test.label)  # the judged run has none for an unprotected test
+        if may_look and outcome and outcome.verdict not in (Verdict.PASSED, Verdict.NOT_ANSWERED):
+            found |= shown & {test.label, *_sources_of_values(test, steps, run)}
     return found
+
+
+def _sources_of_values(test: Step, steps: Steps, run: Finished) -> Iterator[str]:
+    """The cells that set what the test reads. If many cells set `ax`, only the last one counts."""
+    cells = [step for step in steps.all if step.index < test.index and not step.is_test]
+    tools = (tool for cell in cells for tool in tools_of(cell.source).values())
+    read_in_calls = set().union(*map(syntax.globals_read, tools))  # at any later time
+    needed = set(steps.script.tests[test.slot].reads)
+    for cell in reversed(cells):
+        statements, execution = syntax.statements(cell.source), run.executions.get(cell.label)
+        sets_one = syntax.binds(cell.source) & needed
+        if sets_one:
+            yield cell.label
+        if sets_one and execution and not (execution.halt or execution.ran.failure):
+            assignments = (each for each in statements if isinstance(each, ast.Assign))
+            needed -= set().union(*map(syntax.bound_by, assignments)) - read_in_calls
+        if sets_one or any(syntax.changed_by(each) & needed for each in statements):
+            needed |= syntax.free(cell.source)

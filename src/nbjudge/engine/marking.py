@@ -67,6 +67,9 @@ def mark(
 
 def _plain_run(steps: Steps, setting: Setting, judged: Finished) -> Finished:
     setting = setting.unseen(steps) if judged.executions else setting
+    # A test that failed in the judge will probably fail here too, so draw its figures at once.
+    expected = figures.behind_failures(steps, setting.survey, judged)
+    setting = replace(setting, drawn=setting.drawn | expected)
     plain = finish(CheckingRun(steps, setting, judged.executions))
     undrawn = figures.behind_failures(steps, setting.survey, plain) - setting.drawn
     if undrawn and not setting.pictures:

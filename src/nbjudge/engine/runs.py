@@ -45,13 +45,18 @@ def _try_without_scratch_cells(run: PlainRun, first: Finished) -> None:
     scratch = steps.scratch
     left_thread = any(e.ran.left_thread for k, e in first.executions.items() if k in scratch)
     verdicts = (*ACCIDENTS, Verdict.WRONG) if left_thread else ACCIDENTS  # a thread may print
-    suspects = [label for label, outcome in outcomes.items() if outcome.verdict in verdicts]
-    if not (suspects and scratch):
+    failed = [test for test in steps.tests if test.label in outcomes]
+    failed = [test for test in failed if outcomes[test.label].verdict in verdicts]
+    if not failed:
+        return
+    # A test is run again at the end if its answer stands below it.
+    end = len(steps.work.entries) if run.has_tried_below else failed[-1].index
+    if not any(steps.by_label[label].index < end for label in scratch):
         return
     if isinstance(run, JudgedRun):
         run.setting = run.setting.unseen(steps)
-    run.run(skip=scratch)
-    for label in suspects:
+    run.run(skip=scratch.union(step.label for step in steps.all if step.index > end))
+    for label in (test.label for test in failed):
         if run.outcomes[label].points > outcomes[label].points:
             outcomes[label], first.executions[label] = run.outcomes[label], run.executions[label]
             first.in_order.discard(label)

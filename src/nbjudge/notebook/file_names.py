@@ -70,7 +70,7 @@ def handed_to_answers(cells: Sequence[Cell], paths: Collection[str]) -> set[str]
     texts = set()
     while pending:
         node = pending.pop()
-        texts.add(syntax._literal(node))
+        texts.add(syntax.literal_text(node))
         if isinstance(node, ast.Name):
             pending += values.pop(node.id, [])
         elif not isinstance(node, ast.Call) or _called(node) in _PATH_MAKERS:
@@ -113,7 +113,7 @@ def _in_code(source: str) -> set[str]:
     """Its strings, the words of its magics, and the paths of the modules that it imports."""
     tree = syntax.parse(source)
     nodes = ast.walk(tree) if tree else ()
-    texts = {syntax._literal(node) for node in nodes if isinstance(node, ast.expr)}
+    texts = {syntax.literal_text(node) for node in nodes if isinstance(node, ast.expr)}
     is_python = tree and not source.lstrip().startswith("%%")
     for line in _MAGIC_LINE.findall(source) if is_python else [source]:
         texts.update(re.split(r"""[\s"'(),;<>|]+""", line))

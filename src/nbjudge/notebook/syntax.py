@@ -295,21 +295,21 @@ def hint_at(source: str, line: int) -> str:
     tree = parse(source)
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Assert) and node.lineno <= line <= (node.end_lineno or 0):
-            text = _literal(node.msg)
+            text = literal_text(node.msg)
             return text if text.strip("… ") else ""
     return ""
 
 
-def _literal(node: ast.expr | None) -> str:
+def literal_text(node: ast.expr | None) -> str:
     match node:
         case ast.Constant(str() as text):
             return text
         case ast.JoinedStr(parts):
-            return "".join(map(_literal, parts))
+            return "".join(map(literal_text, parts))
         case ast.BinOp(left, ast.Add(), right):
-            return _literal(left) + _literal(right)
+            return literal_text(left) + literal_text(right)
         case ast.BinOp(text, ast.Mod()):
-            return re.sub(r"%[-+ #0-9.]*[a-z]", "…", _literal(text))
+            return re.sub(r"%[-+ #0-9.]*[a-z]", "…", literal_text(text))
         case ast.Call(ast.Attribute(text, "format")):
-            return re.sub(r"\{[^{}]*\}", "…", _literal(text))
+            return re.sub(r"\{[^{}]*\}", "…", literal_text(text))
     return "…"
