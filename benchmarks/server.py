@@ -114,8 +114,9 @@ def graders_pages(course):
             pages["marking by question"] = f"{report}/mark{html.unescape(found[1])}"
             pages["marked answers"] = f"{report}/mark/list{html.unescape(found[1])}"
         flag = {"work": _field(server.get(pages["one student"]).text, "work")}
-        server.get(f"{report}/similar")
         _settle(server)
+        while "being compared" in server.get(f"{report}/similar").text:
+            time.sleep(0.5)
         took = defaultdict(list)
         for view in range(VIEWS):
             for name, path in pages.items():
@@ -163,7 +164,7 @@ def _timed(request, *arguments):
 
 
 def _settle(server):
-    """Until it has warmed its workers, and read and compared the class."""
+    """Until it has warmed its workers, and read the class."""
 
     def is_idle():
         before = server.cpu_seconds()
