@@ -46,9 +46,10 @@ def save(
         marker = Marker(book, question, visit.staff.name)
         if marker.rubric not in (old, new) and marker.rubric.items != new.items:
             raise Conflict("Another grader has just changed the rubric. Look, and save again.")
-        now = question.given(marker.attempt(answers[0]))
+        attempts = [marker.attempt(answer) for answer in answers]
+        now = question.given(attempts[0])
         # A copy that has a mark or comment of its own keeps it.
-        alike = [a for a in answers if question.given(marker.attempt(a)).stamp == now.stamp]
+        alike = [each for each in attempts if question.given(each).stamp == now.stamp]
         marking = _marking(visit, new, items, maximum) if visit.text("action") == "save" else None
         is_repeated = marking is not None and (now.points, now.comment, now.waiting) == (
             new.points(marking, maximum),
@@ -59,8 +60,8 @@ def save(
             _refuse_if_changed(visit, old, now)
         count = marker.change_rubric(new, sorted(reached)) if marker.rubric == old != new else None
         if marking and not (is_repeated and now.marking == marking):
-            for answer in alike:
-                marker.mark(marker.attempt(answer), marking)
+            for attempt in alike:
+                marker.mark(attempt, marking)
     visit.decided.update(owners)
     return Saved(items, count, now.stamp != visit.text("seen"))
 
