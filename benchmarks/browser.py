@@ -13,10 +13,14 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
 import servers  # noqa: E402
 from browsers import installed  # noqa: E402
 from courses import Course, write  # noqa: E402
-from desks import CELLS, Desk  # noqa: E402
+from desks import CELLS, PATIENCE, Desk  # noqa: E402
 from playwright.sync_api import sync_playwright  # noqa: E402
 
 RUNS = 3
+VISITS = "first", "second"
+# Asked at every frame. Playwright's own waiting for an element looks only twice a second.
+ON_SCREEN = """() => "ready" in document.body.dataset
+    && lab.contentDocument.querySelector(".jp-MainAreaWidget h1")?.offsetHeight > 0"""
 
 
 class Meter:
@@ -43,22 +47,29 @@ class Meter:
         writer.close()
 
 
-def visit(playwright, profile, meter, path):
-    """Seconds until the lesson shows and until its first cell has run, and megabytes."""
+def visit(playwright, profile, url):
+    """Seconds until the lesson shows, and until its first cell has run."""
     with playwright.chromium.launch_persistent_context(
         profile, executable_path=installed()
     ) as context:
         page = context.new_page()
-        meter.bytes, started = 0, time.perf_counter()
-        page.goto(meter.url + path)
-        desk = Desk(page)
-        desk.shown.locator("h1").first.wait_for()
+        started = time.perf_counter()
+        page.goto(url)
+        page.wait_for_function(ON_SCREEN, timeout=PATIENCE)
         shown = time.perf_counter() - started
+        desk = Desk(page)
         first = page.evaluate(f"{CELLS}.widgets.findIndex((cell) => cell.model.type === 'code')")
         desk.select(first)
         page.evaluate("lab.contentWindow.jupyterapp.commands.execute('notebook:run-cell')")
         assert desk.outputs()
-        return shown, time.perf_counter() - started, meter.bytes / 10**6
+        return shown, time.perf_counter() - started
+
+
+def megabytes(playwright, profile, meter, path):
+    """In a visit of its own, because counting takes time."""
+    meter.bytes = 0
+    visit(playwright, profile, meter.url + path)
+    return meter.bytes / 10**6
 
 
 def main():
@@ -72,10 +83,12 @@ def main():
             meter, path = Meter(server.url), server.address("made-up", "/browser")
             print("| Visit | On screen, s | First cell has run, s | Downloaded, MB |")
             print("|---|---|---|---|")
+            counted = Path(scratch, "counted")
+            sizes = {name: megabytes(playwright, counted, meter, path) for name in VISITS}
             for run in range(RUNS):
-                for name in ("first", "second"):
-                    figures = visit(playwright, Path(scratch, f"profile{run}"), meter, path)
-                    print("| {} | {:.1f} | {:.1f} | {:.2f} |".format(name, *figures), flush=True)
+                for name in VISITS:
+                    shown, ran = visit(playwright, Path(scratch, f"run{run}"), server.url + path)
+                    print(f"| {name} | {shown:.1f} | {ran:.1f} | {sizes[name]:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

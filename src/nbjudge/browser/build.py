@@ -30,7 +30,15 @@ RUNTIME = (
 _TOOLS = ("jupyterlite-core", "jupyterlite-pyodide-kernel", "jupyterlab-language-pack-ru-ru")
 _KERNEL = "@jupyterlite/pyodide-kernel-extension"
 # JupyterLite's own pages and its service worker are left out. Ours take their place.
-_KEPT = ("api", "build", "extensions", "pyodide", "config-utils.js", "jupyter-lite.json")
+_KEPT = ("api", "build", "extensions", "pyodide", "jupyter-lite.json")
+# The scripts that the pinned JupyterLite asks for before it shows a notebook, as a browser's list
+# of requests names them. They load much faster as one file. Any other still loads by itself.
+_FIRST_SCRIPTS = """
+    jlab_core 137 256 447 644 723 953 981 1104 1164 1359 1459 1495 1664 2282 2368 2585 2819 2982
+    3058 3429 3653 3703 3732 3776 3896 4121 4164 4228 4275 4402 4641 4858 5017 5058 5079 5244
+    5283 5353 5655 5751 5754 5876 6136 6656 6757 6920 7387 8068 8070 8150 8179 8198 8262 8470
+    8522 8985 9283 9641 9650 9713 9784 9855
+"""
 _COMPRESSED = (".js", ".mjs", ".json", ".css", ".wasm")
 
 
@@ -71,6 +79,7 @@ def _build(scratch: Path) -> Path:
     for name in ("ipykernel", "piplite", "pyodide_kernel"):
         for wheel in (site / "extensions").rglob(f"{name}-*.whl"):
             shutil.copy(wheel, site / "pyodide")
+    _join_first_scripts(site / "build")
     kept = scratch / "kept"
     kept.mkdir()
     for name in _KEPT:
@@ -81,6 +90,14 @@ def _build(scratch: Path) -> Path:
         elif path.suffix in _COMPRESSED and path.is_file():
             Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes(), 6))
     return kept
+
+
+def _join_first_scripts(folder: Path) -> None:
+    with (folder / "first.js").open("wb") as joined:
+        for name in _FIRST_SCRIPTS.split():
+            for script in folder.glob(f"{name}.*.js"):
+                joined.write(script.read_bytes() + b"\n;")
+                script.unlink()
 
 
 def _download_runtime(scratch: Path) -> Path:

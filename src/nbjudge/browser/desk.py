@@ -5,17 +5,12 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-import jinja2
 from markupsafe import Markup
 
-from nbjudge.browser.lite import LOCALES, PAGE, Lite, policy
+from nbjudge.browser.lite import LOCALES, PAGES, Lite, policy
 from nbjudge.language import language_of, translate
 from nbjudge.notebook import syntax
 from nbjudge.notebook.read import Unreadable, load, python_text, text_of
-
-_PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(PAGE), autoescape=True, undefined=jinja2.StrictUndefined
-)
 
 
 class Desk:
@@ -62,7 +57,7 @@ class Desk:
 
     def page(self, lite: Lite, lite_url: str, files_url: str, bar: str | None = None) -> str:
         """`bar` is the server's part of the page. Without one, the work stays in the browser."""
-        return _PAGES.get_template("desk.html").render(
+        return PAGES.get_template("desk.html").render(
             t=lambda text, **values: translate(text, self.language, **values),
             desk=self,
             policy=policy(),
@@ -70,18 +65,16 @@ class Desk:
             bar=bar and Markup(bar),
             settings={
                 "name": self.name,
-                "frame": f"{lite_url}/{self.language}/index.html",
                 "files": {path: f"{files_url}/{quote(path)}" for path in self.files},
                 "tabs": self.tabs,
                 "work": self.work,
-                "python": {
-                    "packages": lite.libraries.providing(self.imports),
-                    "reloads": bool(self.modules),
-                    "tooMuch": translate(
-                        "[The rest of the output is not shown, because it is too long.]",
-                        self.language,
-                    ),
-                },
+            },
+            python={
+                "packages": lite.libraries.providing(self.imports),
+                "reloads": bool(self.modules),
+                "tooMuch": translate(
+                    "[The rest of the output is not shown, because it is too long.]", self.language
+                ),
             },
         )
 

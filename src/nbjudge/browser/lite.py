@@ -4,11 +4,17 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import jinja2
 
 from nbjudge.browser import build
 from nbjudge.browser.libraries import ADDED, LOCK, Libraries
 
 PAGE = Path(__file__).parent / "page"
+PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(PAGE), autoescape=True, undefined=jinja2.StrictUndefined
+)
 LOCALES = {"en": "en", "ru": "ru_RU"}
 # With these a browser allows shared memory, which `input()`, files and the Stop button need.
 ISOLATION = {
@@ -22,8 +28,39 @@ _DISABLED = [
     "@jupyterlite/application-extension:share-file",
     "@jupyterlab/application-extension:dirty",  # our page knows better what is not saved
     "@jupyterlab/apputils-extension:splash",
-    "@jupyterlab/help-extension:resources",  # they are on other hosts
+    "@jupyterlab/help-extension",  # its pages are on other hosts
+    # An assignment needs none of these, and each one makes the start slower.
+    "@jupyterlite/application-extension:lsp-connection-manager",
+    "@jupyterlite/application-extension:plugin-manager",
+    "@jupyterlab/application-extension:property-inspector",
+    "@jupyterlab/application-extension:top-bar",
+    "@jupyterlab/apputils-extension:kernel-status",
+    "@jupyterlab/apputils-extension:running-sessions-status",
+    "@jupyterlab/celltags-extension",
+    "@jupyterlab/completer-extension:inline-completer",
+    "@jupyterlab/completer-extension:inline-completer-factory",
+    "@jupyterlab/completer-extension:inline-history",
+    "@jupyterlab/console-extension",
+    "@jupyterlab/fileeditor-extension:language-server",
+    "@jupyterlab/inspector-extension",
+    "@jupyterlab/logconsole-extension",
+    "@jupyterlab/lsp-extension",
+    "@jupyterlab/metadataform-extension",
+    "@jupyterlab/notebook-extension:active-cell-tool",
+    "@jupyterlab/notebook-extension:code-console",
+    "@jupyterlab/notebook-extension:kernel-status",
+    "@jupyterlab/notebook-extension:language-server",
+    "@jupyterlab/notebook-extension:metadata-editor",
+    "@jupyterlab/notebook-extension:tools",
+    "@jupyterlab/notebook-extension:update-raw-mimetype",
+    "@jupyterlab/running-extension",
+    "@jupyterlab/settingeditor-extension",
+    "@jupyterlab/statusbar-extension",
+    "@jupyterlab/terminal-extension",
+    "@jupyterlab/tooltip-extension:consoles",
+    "@jupyterlab/workspaces-extension",
 ]
+_KERNEL_PLUGIN = "@jupyterlite/pyodide-kernel-extension:kernel"
 # What we load with Python itself. Otherwise the kernel would install them one by one.
 _KERNEL = ["comm", "ipykernel", "ipython", "jedi", "micropip", "piplite", "pyodide-kernel"]
 
@@ -47,7 +84,7 @@ class Lite:
             **{f"page/{path.name}": path.read_bytes() for path in sorted(PAGE.glob("*.*"))},
             "pyodide/python.js": (PAGE / "python.js").read_bytes(),
             f"pyodide/{LOCK}": self.libraries.lock,
-            **_frames(),
+            **_frames(folder),
         }
         del ours["page/desk.html"], ours["page/frame.html"], ours["page/python.js"]
         del ours["page/isolate.js"]  # only a static site has a service worker
@@ -65,27 +102,25 @@ class Lite:
         self.version = self.version[:16]
 
 
-def _frames() -> dict[str, bytes]:
-    """JupyterLite reads its settings from a page's folder, and from the folder above."""
-    empty = b'<script id="jupyter-config-data" type="application/json">{}</script>'
-    frame = (PAGE / "frame.html").read_text("utf-8").replace("POLICY", policy()).encode()
-    no_settings = json.dumps({"metadata": {"jupyter-lite": {}}}).encode()
-    files = {"index.html": empty, "jupyter-lite.ipynb": no_settings}
-    for language, locale in LOCALES.items():
-        settings = json.dumps({"jupyter-config-data": _settings(locale)}).encode()
-        files[f"{language}/index.html"] = frame
-        files[f"{language}/jupyter-lite.json"] = settings
-        files[f"{language}/jupyter-lite.ipynb"] = no_settings
-    return files
-
-
-def _settings(locale: str) -> dict[str, object]:
-    in_memory = ["memoryStorageDriver"]  # so nothing stays on a shared computer
+def _frames(folder: Path) -> dict[str, bytes]:
+    """Each holds its settings, so that JupyterLite need not ask for them."""
+    built = json.loads((folder / "jupyter-lite.json").read_bytes())["jupyter-config-data"]
+    frame = PAGES.get_template("frame.html")
     return {
+        f"{language}/index.html": frame.render(
+            policy=policy(), settings=_settings(built, locale)
+        ).encode()
+        for language, locale in LOCALES.items()
+    }
+
+
+def _settings(built: dict[str, Any], locale: str) -> dict[str, object]:
+    """frame.js completes the addresses that begin with ./"""
+    in_memory = ["memoryStorageDriver"]  # so nothing stays on a shared computer
+    return built | {
         "appUrl": "/lab",
-        "faviconUrl": "data:,",
-        "settingsUrl": "../build/schemas",
-        "themesUrl": "./build/themes",
+        "settingsUrl": "./build/schemas",
+        "themesUrl": "build/themes",
         "mode": "single-document",
         "exposeAppInBrowser": True,
         "enableMemoryStorage": True,
@@ -94,8 +129,9 @@ def _settings(locale: str) -> dict[str, object]:
         "workspacesStorageDrivers": in_memory,
         "disabledExtensions": _DISABLED,
         "litePluginSettings": {
-            "@jupyterlite/pyodide-kernel-extension:kernel": {
-                "pyodideUrl": "./../pyodide/python.js",
+            _KERNEL_PLUGIN: {
+                **built["litePluginSettings"][_KERNEL_PLUGIN],
+                "pyodideUrl": "./pyodide/python.js",
                 "disablePyPIFallback": True,
                 "loadPyodideOptions": {"packages": _KERNEL},
             }
@@ -104,7 +140,6 @@ def _settings(locale: str) -> dict[str, object]:
             "@jupyterlab/translation-extension:plugin": {"locale": locale},
             "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
             "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
-            "@jupyterlab/statusbar-extension:plugin": {"visible": False},
             "@jupyterlab/notebook-extension:tracker": {
                 "codeCellConfig": {"lineNumbers": True},  # errors name lines
             },

@@ -59,13 +59,9 @@ async function mapOf(keys, find) {
 /** Opens the assignment with the drafts of this store. */
 export async function start(store) {
   element("notice-close").onclick = () => (element("notice").hidden = true);
-  const frame = Object.assign(document.createElement("iframe"), { id: "lab", title: "JupyterLab" });
-  frame.dataset.python = JSON.stringify(settings.python);
-  frame.src = settings.frame;
-  element("room").prepend(frame);
   try {
     const [lab, release, stored] = await Promise.all([
-      Lab.start(frame),
+      Lab.start(element("lab")),
       mapOf(Object.keys(settings.files), (path) => fetchBytes(settings.files[path])),
       store.list().then((tags) => mapOf(tags.keys(), (path) => store.read(path))),
     ]);

@@ -1,4 +1,4 @@
-// Starts JupyterLite inside the frame, and adds what it lacks: a way to interrupt Python.
+// Prepares JupyterLite inside the frame, and adds what it lacks: a way to interrupt Python.
 
 import { receiving, sending } from "./channel.js";
 
@@ -34,4 +34,7 @@ window.interruptPython = () => signals.forEach((signal) => (signal[0] = SIGINT))
 // JupyterLab would write addresses into the history that lead nowhere.
 history.pushState = history.replaceState = () => {};
 
-await import("../config-utils.js");
+// Only the browser knows where a static site is.
+const settings = document.getElementById("jupyter-config-data");
+const root = new URL("..", location).pathname;
+settings.textContent = settings.textContent.replace(/(?<=Urls?": \[?")\.\//g, () => root);

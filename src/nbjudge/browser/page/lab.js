@@ -31,6 +31,10 @@ export class Lab {
     this.#app.shell.collapseLeft();
     this.#app.shell.toggleTopInSimpleModeVisibility(); // our bar names the open file
     this.#app.shell.toggleSideTabBarVisibility("right");
+    // MathJax is large and slow, and JupyterLab would call it for every text.
+    const { latexTypesetter } = this.#app.docRegistry.getWidgetFactory("Notebook").rendermime;
+    const typeset = latexTypesetter.typeset.bind(latexTypesetter);
+    latexTypesetter.typeset = async (node) => /[$\\]/.test(node.textContent) && typeset(node);
     let timer;
     this.#contents.fileChanged.connect(() => {
       this.onChange();
