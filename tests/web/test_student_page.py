@@ -115,6 +115,7 @@ def test_held_marks_stay_held(course, server):
         address = post(server, "mia", "?agreed=", work(course, HALF_RIGHT, **DONE)).json["address"]
         server.marks("mia")
         assert "shown after the close: 2099-01-01 23:59 UTC+05" in words(server.get(address).text)
+        assert "<h2>The function</h2>" in server.get(address).text
 
 
 def test_times_are_in_the_students_zone_and_an_extension_is_named(course, server, browser):
@@ -129,6 +130,7 @@ def test_times_are_in_the_students_zone_and_an_extension_is_named(course, server
     server.hand_in("fay", work(course))
     page.goto(server.url + server.address("fay", "/1"))
     expect(page.locator(".times")).to_contain_text("GMT+9 (extended for you)")
+    expect(page.locator(".task", has_text="Why it works")).to_contain_text("not answered")
 
 
 def test_a_pdf_a_second_file_and_a_lost_network(course, server, browser):

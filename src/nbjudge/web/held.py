@@ -15,6 +15,7 @@ from nbjudge.web.site import Edition
 
 class Check(Struct, frozen=True):
     name: str
+    task: str  # its title
     title: str
     verdict: Verdict
     paragraphs: list[str] = []
@@ -29,12 +30,13 @@ def checks(edition: Edition, upload: Standing) -> Iterator[Check]:
             outcome = outcomes.get((notebook.name, cell.name))
             if not (outcome and syntax.statements(cell.released)):
                 continue
-            title = edition.outlines[notebook.name].tests[cell.name]
+            outline = edition.outlines[notebook.name]
+            titles = outline.tasks[cell.task], outline.tests[cell.name]
             if _fails_visibly(cell, outcome, bool(edition.plan.unreleased)):
                 said = explain(outcome, notebook.language)
-                yield Check(cell.name, title, outcome.verdict, said, outcome.line)
+                yield Check(cell.name, *titles, outcome.verdict, said, outcome.line)
             else:
-                yield Check(cell.name, title, Verdict.PASSED)
+                yield Check(cell.name, *titles, Verdict.PASSED)
 
 
 def _fails_visibly(cell: Cell, outcome: Outcome, has_secret_files: bool) -> bool:
