@@ -9,6 +9,7 @@ import threading
 import zipfile
 
 import pytest
+import warm
 from browsers import chromium
 from courses import Course, cell, find, notebook, text, write
 from desks import Desk, computer, expect
@@ -46,7 +47,7 @@ def course(tmp_path_factory):
     course.author("Пётр,5\n", "data/marks.csv")
     course.author(bytes(range(256)), "data/raw.bin")
     course.author("kept back", "hidden/answers.txt")
-    course.nbjudge("release")
+    warm.release(course)
     wheel(course.root / "pyodide", "madeup")
     course.nbjudge("site", "ps")
     return course
@@ -93,6 +94,8 @@ def test_a_student_works_on_a_static_site(course, browser):
 
         # A loop that prints is stopped, and its variables stay.
         expect(desk.run("answer", "while True: print('x' * 999)")).to_contain_text("too long")
+        # The button is offered after 3 s, and the loop would use the CPU all that time.
+        page.evaluate("const { now } = Date; Date.now = () => now() + 3000; null")
         page.click("#stop")
         expect(output).to_contain_text("KeyboardInterrupt")
         expect(desk.run("answer", "kept * 2")).to_contain_text("AnnAnn")
@@ -100,8 +103,9 @@ def test_a_student_works_on_a_static_site(course, browser):
         # One that ignores the interrupt needs a new kernel, and the text stays.
         stubborn = "import signal; signal.signal(2, signal.SIG_IGN); print(6 * 7)\nwhile 1: pass"
         expect(desk.run("answer", stubborn)).to_contain_text("42")
-        context.route("**/coincident.worker.*", lambda route: route.abort())  # it is not needed
-        desk.shown.locator("[data-command='notebook:interrupt-kernel']").click()
+        desk.start_no_more_kernels()
+        desk.set_patience(interrupt=0)
+        desk.interrupt()
         expect(page.locator("#notice")).to_contain_text("Python was started again")
         desk.reload()
         assert desk.sources()["answer"] == stubborn

@@ -8,6 +8,7 @@ import shutil
 from playwright.sync_api import sync_playwright
 
 PATIENCE = 90_000  # ms: CI machines are slow
+NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 PHONE = {"width": 360, "height": 740}
 # Each of these sets `window.ran` if a page lets it.
 SCRIPTS = (
@@ -25,8 +26,8 @@ def installed():
 @contextlib.contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        path = installed()
-        with contextlib.closing(playwright.chromium.launch(executable_path=path)) as browser:
+        browser = playwright.chromium.launch(executable_path=installed(), args=[NO_OTHER_HOST])
+        with contextlib.closing(browser):
             yield browser
 
 

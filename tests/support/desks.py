@@ -9,6 +9,11 @@ from playwright.sync_api import expect
 PATIENCE = 3 * browsers.PATIENCE  # Python takes seconds to start even on an idle machine
 expect.set_options(timeout=PATIENCE)
 OTHER_HOST = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
+NO_PYTHON = "window.Worker = class extends EventTarget { postMessage() {} terminate() {} }"
+# A spinner would be drawn 60 times a second for as long as Python works.
+NO_ANIMATION = """const still = new CSSStyleSheet();
+still.replaceSync("*, ::before, ::after { animation: none !important }");
+document.adoptedStyleSheets = [still];"""
 CELLS = "lab.contentWindow.jupyterapp.shell.currentWidget.content"
 
 
@@ -17,16 +22,14 @@ def computer(browser, python=True, **options):
     """A browser with nothing stored. Without Python it is several seconds faster."""
     strayed = []
 
-    def block(route):
-        strayed.append(route.request.url)
-        route.abort()
-
     with contextlib.closing(browser.new_context(**options)) as context:
         context.set_default_timeout(PATIENCE)
-        context.route(OTHER_HOST, block)
+        # Not with a route, which would turn the browser's cache off.
+        context.on("request", lambda r: OTHER_HOST.match(r.url) and strayed.append(r.url))
+        context.add_init_script(NO_ANIMATION)
         if not python:
-            context.route("**/coincident.worker.*", lambda route: route.abort())
-        # The page's own policy stops a request before it can be blocked here.
+            context.add_init_script(NO_PYTHON)
+        # The page's own policy stops a request before it is made.
         context.on("console", lambda m: "Security Policy" in m.text and strayed.append(m.text))
         yield context
     assert strayed == []
@@ -48,10 +51,16 @@ class Desk:
 
     def wait(self):
         self.page.wait_for_selector("body[data-ready]")
+        self.set_patience(interrupt=PATIENCE, drafts=PATIENCE)  # the machine may be busy
 
     def reload(self):
         self.page.reload()
         self.wait()
+
+    def start_no_more_kernels(self):
+        """Neither now nor after a reload."""
+        self.page.context.add_init_script(NO_PYTHON)
+        self.page.evaluate(f"lab.contentWindow.eval({NO_PYTHON!r}); null")
 
     def open(self, path):
         self.page.click(f"[data-tab='{path}']")
@@ -93,6 +102,13 @@ class Desk:
         command = "lab.contentWindow.jupyterapp.commands.execute('notebook:run-all-cells')"
         pause = f"new Promise((resolve) => setTimeout(resolve, {PATIENCE}, 'It never ended.'))"
         assert self.page.evaluate(f"Promise.race([{command}.then(() => null), {pause}])") is None
+
+    def set_patience(self, **ms):
+        lab = "import(new URL('../page/lab.js', lab.src))"
+        self.page.evaluate(f"(ms) => {lab}.then((lab) => Object.assign(lab.patience, ms))", ms)
+
+    def interrupt(self):
+        self.shown.locator("[data-command='notebook:interrupt-kernel']").click()
 
     def outputs(self):
         cells = self.page.evaluate(f"{CELLS}.model.toJSON().cells")

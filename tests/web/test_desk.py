@@ -43,13 +43,13 @@ def test_from_a_link_to_full_marks(tmp_path):
 
             output = desk.run("depth", "print(6 * 7)\nwhile True: pass")
             expect(output).to_contain_text("42")
-            desk.shown.locator("[data-command='notebook:interrupt-kernel']").click()
+            desk.interrupt()
             expect(output).to_contain_text("KeyboardInterrupt")
 
             # It worked in the editor, where the function was already defined.
             above = f"third_field = receptive_field(3, 3)\n{RIGHT['depth']}"
             desk.type("depth", above)
-            first.route("**/coincident.worker.*", lambda route: route.abort())
+            desk.start_no_more_kernels()
             desk.reload()  # at once, before the draft is saved
             assert desk.sources()["depth"] == above
             page.click("#hand-in")

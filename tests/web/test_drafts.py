@@ -4,6 +4,7 @@ import json
 
 import pytest
 import servers
+import warm
 from browsers import SCRIPTS, chromium
 from courses import answered, cell, find, write
 from desks import Desk, computer, expect
@@ -22,12 +23,12 @@ ANSWER = cell("### BEGIN SOLUTION\nanswer = 42\n### END SOLUTION", "answer", "an
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
-    more = [cell("Name it.", "statement", "locked", kind="markdown"), ANSWER]
+    more = [cell("Name $x$.", "statement", "locked", kind="markdown"), ANSWER]
     more.append(cell("assert answer == 42", "answer_test", "test", 1))
     course = layers(tmp_path_factory.mktemp("course"), SETTINGS, more)
     course.author("import turtle", "drawing.py")
     course.author("kept back", "hidden/answers.txt")
-    course.nbjudge("release")
+    warm.release(course)
     course.nbjudge("invite", "--roster", write(course.root / "class.csv", ROSTER))
     course.links = servers.links_in(course.root / "links.csv")
     return course
@@ -135,7 +136,11 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
     with chromium() as browser, computer(browser, python=False) as context:
         desk = Desk.at(context, server.url + server.address("boris", "/browser"))
         page = desk.page
-        assert (desk.sources()["answer"], desk.sources()["statement"]) == ("answer = 0", "Name it.")
+        assert (desk.sources()["answer"], desk.sources()["statement"]) == (
+            "answer = 0",
+            "Name $x$.",
+        )
+        expect(desk.shown.locator("mjx-container")).to_be_visible()
         assert desk.outputs() == [] and not any(f.evaluate("window.ran") for f in page.frames)
 
         context.set_offline(True)
@@ -161,6 +166,12 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
         page.click("#hand-in")
         expect(page.locator(".caution.last")).to_contain_text("This is your last attempt.")
 
+        page.click(".hand-in .back")
+        course.nbjudge("invite", "--reissue", "boris")
+        desk.type("answer", "answer = 43")
+        desk.wait_until("refused")
+        expect(page.locator("#notice")).to_contain_text("This address no longer works")
+
 
 def test_after_the_close_a_desk_still_saves_but_takes_no_work(course, server):
     desk = desk_of(server, "ivan")
@@ -168,7 +179,7 @@ def test_after_the_close_a_desk_still_saves_but_takes_no_work(course, server):
     before = config.read_text()
     try:
         course.configure('c.NbJudge.close = "2020-01-01"')
-        assert "is closed" in server.get(f"{desk}/facts").text
+        assert 'no-more">The assignment is closed' in server.get(f"{desk}/facts").text
         assert save(server, desk, "loss.py", "late thoughts").status == 204
         body, headers = servers.multipart({"tasks.ipynb": course.path("release").read_bytes()})
         for path in (f"{desk}/check", f"{desk}?agreed=last,late"):

@@ -28,6 +28,7 @@ _DISABLED = [
     "@jupyterlite/application-extension:share-file",
     "@jupyterlab/application-extension:dirty",  # our page knows better what is not saved
     "@jupyterlab/apputils-extension:splash",
+    "@jupyterlab/filebrowser-extension:open-url",  # other hosts are blocked
     "@jupyterlab/help-extension",  # its pages are on other hosts
     # An assignment needs none of these, and each one makes the start slower.
     "@jupyterlite/application-extension:lsp-connection-manager",
@@ -140,6 +141,7 @@ def _settings(built: dict[str, Any], locale: str) -> dict[str, object]:
             "@jupyterlab/translation-extension:plugin": {"locale": locale},
             "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
             "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
+            "@jupyterlab/filebrowser-extension:browser": {"showLastModifiedColumn": False},
             "@jupyterlab/notebook-extension:tracker": {
                 "codeCellConfig": {"lineNumbers": True},  # errors name lines
             },

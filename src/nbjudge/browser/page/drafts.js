@@ -9,6 +9,8 @@ import { decode, encode, forDraft, same, withRelease } from "./notebooks.js";
 export class Conflict extends Error {}
 /** The store will never take this version, for the reason in the message. */
 export class Refused extends Error {}
+/** The store takes nothing now, and waiting is unlikely to help. */
+export class Gone extends Error {}
 
 const PAUSE = 2000; // ms between a change and its saving
 const RETRY = 5000;
@@ -85,7 +87,7 @@ export class Drafts {
         await this.#saveAll();
       } catch (error) {
         console.warn(error);
-        this.#show("offline");
+        this.#show(error instanceof Gone ? "refused" : "offline");
         this.#timer ??= setTimeout(() => this.save(), RETRY);
         return false;
       }

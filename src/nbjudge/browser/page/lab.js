@@ -3,7 +3,10 @@
 import { decode, encode, forEditor, isNotebook } from "./notebooks.js";
 
 const SAVE_PAUSE = 200; // ms from a key to the file that Python reads
-const INTERRUPT_PATIENCE = 3000; // ms, after which a kernel that does not stop is restarted
+export const patience = {
+  interrupt: 3000, // ms, after which a kernel that does not stop is restarted
+  drafts: 3000, // ms for which a hand-in waits for the drafts
+};
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const escaped = (path) => path.replaceAll("%", "%25"); // JupyterLite decodes every path
@@ -161,7 +164,7 @@ export class Lab {
     this.#window.interruptPython();
     await Promise.all(running.map(async (kernel) => {
       kernel.interrupt(); // it cancels the cells that wait
-      for (let waited = 0; waited < INTERRUPT_PATIENCE; waited += 50) {
+      for (let waited = 0; waited < patience.interrupt; waited += 50) {
         if (kernel.status !== "busy") return;
         await pause(50);
       }

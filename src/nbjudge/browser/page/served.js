@@ -2,13 +2,12 @@
 // `handIn` and `showTimes` come with the server's part of the bar.
 
 import { element, settings, start, tell, words } from "./desk.js";
-import { Conflict, Refused } from "./drafts.js";
-import { pause } from "./lab.js";
+import { Conflict, Gone, Refused } from "./drafts.js";
+import { patience, pause } from "./lab.js";
 import { zip } from "./zip.js";
 
 const PATIENCE = 60000; // ms for one request
 const REFRESH = 60000; // ms between looks at the deadline and the attempts
-const HURRY = 3000; // ms for which a hand-in waits for the drafts
 const { address } = element("hand-in").dataset;
 
 async function request(path, options = {}, tag = null) {
@@ -17,7 +16,10 @@ async function request(path, options = {}, tag = null) {
   const reply = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(PATIENCE) });
   const isAbsent = reply.status === 404 && path && !options.method;
   if (reply.ok || isAbsent) return reply;
-  if (reply.status === 404) tell(words("gone"));
+  if (reply.status === 404) {
+    tell(words("gone"));
+    throw new Gone();
+  }
   if (reply.status === 409) throw new Conflict();
   if ([400, 413].includes(reply.status)) throw new Refused((await reply.json()).error);
   throw new Error(`The server replied ${reply.status}.`);
@@ -71,9 +73,10 @@ element("hand-in").onclick = async ({ target }) => {
   target.disabled = true;
   try {
     // A team-mate may have changed a file. A slow network must not hold the hand-in back for long.
-    await Promise.race([drafts.save().then(() => drafts.refresh()).catch(console.warn), pause(HURRY)]);
+    const updating = drafts.save().then(() => drafts.refresh()).catch(console.warn);
+    await Promise.race([updating, pause(patience.drafts)]);
     while (element("conflict").open) await pause(100);
-    await Promise.race([drafts.save(), pause(HURRY)]);
+    await Promise.race([drafts.save(), pause(patience.drafts)]);
     const files = await work();
     const [[path, bytes]] = files;
     const upload = files.size > 1 ? [`${settings.name}.zip`, zip(files)] : [path, new Blob([bytes])];
