@@ -124,6 +124,15 @@ def test_a_student_works_on_a_static_site(course, browser):
         assert "NotImplementedError" in desk.sources()["answer"]
 
 
+def test_a_student_is_told_when_the_notebook_does_not_load(course, browser):
+    with hosted(course.root / "site") as url, computer(browser) as context:
+        context.add_init_script("delete Navigator.prototype.serviceWorker")
+        context.route("**/first.js", lambda route: route.abort())
+        page = context.new_page()
+        page.goto(f"{url}/ps/")
+        expect(page.locator("#loading")).to_contain_text("could not be loaded")
+
+
 def test_the_instructor_is_told_what_the_browser_lacks(tmp_path):
     course = Course(tmp_path, "ps")
     lesson = notebook(cell("import numpy, json, helper, turtle\nfrom pandas import read_csv"))

@@ -31,6 +31,8 @@ window.Worker = class extends Worker {
 
 window.interruptPython = () => signals.forEach((signal) => (signal[0] = SIGINT));
 
+addEventListener("error", ({ target }) => (window.hasLostScript ||= target.tagName === "SCRIPT"), true);
+
 // JupyterLab would write addresses into the history that lead nowhere.
 history.pushState = history.replaceState = () => {};
 

@@ -21,7 +21,10 @@ export class Lab {
   #watched = new WeakSet();
 
   static async start(frame) {
-    while (!frame.contentWindow?.jupyterapp) await pause(20);
+    while (!frame.contentWindow?.jupyterapp) {
+      if (frame.contentWindow?.hasLostScript) throw new Error("A script did not load.");
+      await pause(20);
+    }
     await frame.contentWindow.jupyterapp.restored;
     return new Lab(frame.contentWindow);
   }
