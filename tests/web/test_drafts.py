@@ -136,10 +136,8 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
     with chromium() as browser, computer(browser, python=False) as context:
         desk = Desk.at(context, server.url + server.address("boris", "/browser"))
         page = desk.page
-        assert (desk.sources()["answer"], desk.sources()["statement"]) == (
-            "answer = 0",
-            "Name $x$.",
-        )
+        assert desk.sources()["answer"] == "answer = 0"
+        assert desk.sources()["statement"] == "Name $x$."
         expect(desk.shown.locator("mjx-container")).to_be_visible()
         assert desk.outputs() == [] and not any(f.evaluate("window.ran") for f in page.frames)
 
@@ -163,6 +161,7 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
         page.click("#start-again .main")
         wait_for(lambda: page.wait_for_timeout(50) or "NotImplemented" in stored("tasks.ipynb"))
         assert stored("tasks-copy2.ipynb") == "answer = 42"
+        expect(desk.shown.locator(".jp-Cell.jp-mod-active")).to_contain_text("NotImplemented")
         page.click("#hand-in")
         expect(page.locator(".caution.last")).to_contain_text("This is your last attempt.")
 

@@ -85,7 +85,7 @@ export class Lab {
     for (const context of this.#contexts().filter((each) => each.isReady)) {
       const file = await this.#contents.get(escaped(context.path)).catch(() => null);
       const isNewer = file?.last_modified > context.contentsModel.last_modified;
-      if (isNewer && !context.model.dirty) await context.revert();
+      if (isNewer && !context.model.dirty) await this.#revert(context);
     }
   }
 
@@ -129,7 +129,20 @@ export class Lab {
       await this.#contents.save(folder, { type: "directory", format: "json" });
     }
     await this.#contents.save(escaped(path), this.#model(path, bytes));
-    await this.#context(path)?.revert();
+    const context = this.#context(path);
+    if (context) await this.#revert(context);
+  }
+
+  /** JupyterLab would go to a notebook's first cell, and open it for editing. */
+  async #revert(context) {
+    const editor = [...this.#app.shell.widgets("main")].find((w) => w.context === context).content;
+    if (!editor.activeCell) return context.revert();
+    const { activeCellIndex, mode } = editor;
+    editor.mode = "command";
+    await context.revert();
+    editor.activeCellIndex = activeCellIndex;
+    editor.scrollToItem(editor.activeCellIndex).catch(console.warn);
+    if (editor.activeCell?.model.type === "code") editor.mode = mode;
   }
 
   #model(path, bytes) {
