@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests/support"))  # the benchmark builds courses as the tests do
 
-from benchmarks import classes, commands, server, small_classes  # noqa: E402
+from benchmarks import browser, classes, commands, server, similar, small_classes  # noqa: E402
 from benchmarks.grading import Comparison  # noqa: E402
 from benchmarks.timing import CORES, timed  # noqa: E402
 
@@ -134,6 +134,10 @@ def main():
             others(folder, comparisons["conv"])
             serving(folder, comparisons["conv"])
             authoring(comparisons)
+            print("\n### The lesson in the browser\n")
+            browser.main()
+            print("\n### Similar work\n")
+            similar.main()
 
 
 if __name__ == "__main__":

@@ -77,7 +77,11 @@ def measure(root, size):
         print(f"  A later view: {statistics.median(views):.3f} s, at most {max(views):.3f} s.")
 
 
-if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or ["1000", "3000"]):
+def main(*sizes):
+    for size in sizes or (1000, 3000):
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), size)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -75,7 +75,8 @@ def _give_up(*_: object) -> NoReturn:
 
 def _allow(seconds: float) -> None:
     if sys.platform == "linux":
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        # The signal repeats, because the sanitiser drops an exception that its callback raises.
+        signal.setitimer(signal.ITIMER_PROF, seconds, 1)
 
 
 def _render(name: str, owner: str, standing: Standing, notebook: str, top: Markup) -> str:
@@ -85,6 +86,7 @@ def _render(name: str, owner: str, standing: Standing, notebook: str, top: Marku
         _allow(CPU_SECONDS)
         return pages.render(standing, owner, top)[notebook]
     except (_OutOfTime, MemoryError):
+        _allow(0)
         found = next(each for each in edition.assignment.notebooks if each.name == notebook)
         return Page(edition.assignment, found).render(standing, top=top)  # the marks alone
     finally:
