@@ -143,6 +143,7 @@ def test_a_release_takes_effect_and_jobs_and_pages_have_deadlines(course):
         hung = server.hand_in("chen", work(course, "import time\ntime.sleep(3600)")).json
         assert (hung["status"], hung["score"], hung["attempt"]) == ("not graded", None, 1)
         assert "more than 1 s in all" in hung["error"]
+        assert ">counts<" not in server.get(server.address("chen", "/1")).text
         (course.root / "hurry").unlink()
 
         server.hand_in("ann", work(course, why="Wordy"))
@@ -206,3 +207,13 @@ def test_the_instructors_link_stays_out_of_the_journal(course):
     journal = "import os\nos.environ['JOURNAL_STREAM'] = '{0[2]}:{0[1]}'.format(os.fstat(1))"
     with Server(course, prepare=journal + NO_GRADING) as server:
         assert not server.instructor and "invite --instructor" in server.log.read_text()
+
+
+def test_a_bug_gets_a_page_and_a_traceback_in_the_log(course):
+    bug = "from nbjudge.web import students\nstudents._overview = lambda *_: {}['zebra']"
+    with Server(course, prepare=bug + NO_GRADING) as server:
+        reply = server.get(course.links["ann"])
+        assert reply.status == 500 and "went wrong on the server" in reply.text
+        assert "zebra" not in reply.text and reply.headers["Referrer-Policy"] == "no-referrer"
+        wait_for(lambda: "KeyError: 'zebra'" in server.log.read_text())
+        server.log.write_text("")

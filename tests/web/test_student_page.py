@@ -195,3 +195,22 @@ def test_curl_saves_the_release_under_its_name(course, server, tmp_path):
     address = server.url + server.address("kim", "/release")
     subprocess.run(["curl", "-sSOJ", "--noproxy", "*", address], cwd=tmp_path, check=True)
     assert (tmp_path / "tasks.ipynb").read_bytes() == course.path("release").read_bytes()
+
+
+def test_too_large_an_upload_shows_which_file_is_large(course, server, browser):
+    with configured(course, "c.NbJudge.notebook_mb = 1"):
+        page = visit(browser, server, "kim")
+    choose(page, work(course))
+    choose(page, b"x" * 1_600_000, "data.csv")
+    expect(page.locator(".picked")).to_contain_text("data.csv (1.5 MB)")
+    expect(page.locator(".trouble")).to_contain_text("1 MB. Remove large files")
+    page.click(".picked li:last-child button")
+    expect(page.locator(".trouble")).to_be_empty()
+
+
+def test_after_too_many_requests_the_dialog_offers_to_try_again(course, server, browser):
+    page = visit(browser, server, "kim")
+    page.route("**/check", lambda route: route.fulfill(status=429, json={"error": "Too many."}))
+    choose(page, work(course))
+    page.click("form.drop > button")
+    expect(page.locator(".go:visible")).to_have_text("Try again")

@@ -89,7 +89,7 @@ class Drafts:
 def too_large(path: str, limit_mb: int) -> Refusal:
     cause = note(
         "{file} was not saved, because your files may take at most {limit} MB and number at most "
-        "{count}. Delete those that you do not need.",
+        "{count}. Delete files that you do not need, or large pictures pasted into a notebook.",
         file=path,
         limit=limit_mb,
         count=MOST_FILES,

@@ -33,12 +33,17 @@ class Refusal(Exception):
     @classmethod
     def too_often(cls, wait: float) -> Self:
         seconds = math.ceil(wait)
-        cause = note("That is too often. Try again in {seconds} s.", seconds=seconds)
+        cause = note("Too many requests at once. Try again in {seconds} s.", seconds=seconds)
         return cls(429, cause, {"Retry-After": str(seconds)})
 
     @classmethod
     def try_later(cls) -> Self:
         return cls(503, note("The server could not do this just now. Try again in a minute."))
+
+    @classmethod
+    def failed(cls) -> Self:
+        cause = note("Something went wrong on the server. Try again, and report it if it goes on.")
+        return cls(500, cause)
 
     def text(self, language: str = "en") -> str:
         return say(self.cause, language) if isinstance(self.cause, Note) else self.cause

@@ -128,7 +128,10 @@ def _app(
             *MarkingPages(door).routes(),
             *SimilarPages(door).routes(),
         ],
-        exception_handlers=dict.fromkeys((Refusal, HTTPException, CannotRun, OSError), _refuse),
+        exception_handlers={
+            **dict.fromkeys((Refusal, HTTPException, CannotRun, OSError), _refuse),
+            Exception: _fail,
+        },
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False  # it would build the address from the Host header
@@ -143,6 +146,11 @@ def _refuse(request: Request, error: Exception) -> Response:
         is_staff = getattr(request.state, "is_staff", False)  # the text may name a hidden file
         error = Refusal(409, str(error)) if is_staff else Refusal.try_later()
     return error.reply(request)
+
+
+def _fail(request: Request, _: Exception) -> Response:
+    """Starlette then raises the error again, so the log gets its traceback."""
+    return Refusal.failed().reply(request)
 
 
 async def _refresh(site: Site) -> None:

@@ -50,8 +50,12 @@ def _is_usable(name: str) -> bool:
 async def _form(request: Request, limit_mb: int) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise _no_file()
-    too_large = Refusal(413, note("The upload is past the limit of {limit} MB.", limit=limit_mb))
-    body = _body(request, limit_mb, too_large)
+    too_large = note(
+        "The upload is past the limit of {limit} MB. Remove large files, or clear the notebook's "
+        "outputs and save it again.",
+        limit=limit_mb,
+    )
+    body = _body(request, limit_mb, Refusal(413, too_large))
     try:
         async with asyncio.timeout(LONGEST):
             parser = MultiPartParser(request.headers, body, max_files=MOST_FILES, max_fields=5)

@@ -10,7 +10,8 @@ async function handIn(address, files, dialog) {
     try {
       const headers = { Accept: "application/json" };
       const reply = await fetch(url, { method: "POST", body, headers, signal });
-      return { ...(await reply.json()), isFinal: reply.status < 500 && reply.status !== 408 };
+      const isFinal = reply.status < 500 && ![408, 429].includes(reply.status);
+      return { ...(await reply.json()), isFinal };
     } catch {
       return { error: words.lost };
     }

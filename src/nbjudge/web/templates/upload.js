@@ -2,21 +2,26 @@
 for (const form of document.querySelectorAll("form.drop")) {
   const [input, list, trouble] = ["input", ".picked", ".trouble"].map((s) => form.querySelector(s));
   const files = new Map();
+  const MB = 2 ** 20;
+  const unit = { style: "unit", unit: "megabyte", maximumFractionDigits: 1 };
+  const megabytes = new Intl.NumberFormat(form.closest("[lang]").lang, unit);
   input.required = false; // it is emptied after each choice
 
   function show(problem = "") {
-    list.replaceChildren(...[...files.keys()].map((name) => {
+    const size = [...files.values()].reduce((sum, file) => sum + file.size, 0);
+    const isTooLarge = size > form.dataset.limit * MB;
+    list.replaceChildren(...[...files].map(([name, file]) => {
       const [row, remove] = ["li", "button"].map((tag) => document.createElement(tag));
       Object.assign(remove, { type: "button", textContent: form.dataset.remove });
       remove.onclick = () => {
         files.delete(name);
         show();
       };
-      row.append(name, remove);
+      const isLarge = isTooLarge && file.size >= MB / 10;
+      row.append(isLarge ? `${name} (${megabytes.format(file.size / MB)})` : name, remove);
       return row;
     }));
-    const size = [...files.values()].reduce((sum, file) => sum + file.size, 0);
-    trouble.textContent = size > form.dataset.limit * 2 ** 20 ? form.dataset.tooLarge : problem;
+    trouble.textContent = isTooLarge ? form.dataset.tooLarge : problem;
   }
 
   // The input covers the whole box, so the browser itself takes the dropped files.
