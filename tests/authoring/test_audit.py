@@ -106,7 +106,7 @@ def test_a_failing_reference_is_refused_rather_than_called_safe(tmp_path):
 def test_no_wrong_solution_of_conv_passes_thanks_to_its_hidden_tests(tmp_path):
     course = Course.conv(tmp_path)
     told = course.nbjudge("audit", "conv").stdout
-    assert re.match(r"conv: 0 of 1\d\d wrong .* replays of the examples: 5\)\.\n$", told)
+    assert re.match(r"conv: 0 of 1\d\d changed copies .* full marks\.\n$", told)
 
     source = course.read("source")
     for each in source["cells"]:

@@ -32,7 +32,7 @@ def audit(
     for name, found in reports.items():
         for mutant in found.survivors:
             notebook = f"{mutant.notebook}.ipynb, cell " if mutant.notebook else ""
-            typer.secho(f"{name}/{notebook}{mutant.cell}:", bold=True)
+            typer.secho(f"{name}/{notebook}{mutant.cell}: this earns full marks", bold=True)
             for line in _diff(mutant):
                 typer.secho(f"  {line}", fg=COLOURS.get(line[:1]))
             typer.echo()
@@ -43,19 +43,20 @@ def audit(
 
 def _diff(mutant: "Mutant") -> list[str]:
     old, new = mutant.reference.split("\n"), (mutant.sketch or mutant.code).split("\n")
-    return list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]  # without the file names
+    lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]  # without its headings
+    return ["..." if line.startswith("@@") else line for line in lines]
 
 
 def _summary(name: str, found: "Audit") -> str:
-    replays = sum(bool(mutant.sketch) for mutant in found.tried)
-    text = (
-        f"{name}: {len(found.survivors)} of {len(found.tried)} wrong solutions earn full marks "
-        f"(small changes: {len(found.tried) - replays}, replays of the examples: {replays})."
-    )
+    survivors, tried = len(found.survivors), len(found.tried)
+    text = f"{name}: {survivors} of {tried} changed copies of your solutions earn full marks."
     if not found.tried:
         text = f"{name}: no autograded solution has anything to change, so nothing was tried."
     if found.unrecorded:
-        text += f"\nNot replayed, as no call could be recorded: {', '.join(found.unrecorded)}."
+        text += (
+            "\nA copy that only repeats the visible examples could not be made for: "
+            f"{', '.join(found.unrecorded)}."
+        )
     if found.survivors:
-        text += "\nAdd a test that catches each, unless it does just what the reference does."
+        text += "\nAdd a test for each copy that is wrong. Ignore a copy that is in fact right."
     return text

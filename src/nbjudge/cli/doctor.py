@@ -17,6 +17,7 @@ def doctor(
     except CannotConfine as error:
         typer.echo(f"{error}\nWith --unconfined:")
         findings = examine(confined=False)
+    typer.echo("A test notebook tried what students' code must not do. Each should be stopped.")
     for finding in findings:
         typer.echo(f"{'stopped' if finding.stopped else 'ALLOWED'}  {finding.action}")
     if not all(finding.stopped for finding in findings):

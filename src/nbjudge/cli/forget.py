@@ -35,6 +35,6 @@ def forget(
         removal.forget(course, ids)
     typer.echo(plain(f"Removed {', '.join(ids)}."))
     typer.echo(
-        "They remain in downloads, the exchange, and any reports, exports and gradebook backups "
-        "made before now. Grading a download that holds their work brings them back."
+        "They remain in files that were made before now: downloads, reports, exports, backups "
+        "and nbgrader's exchange folder. Grading a download that holds their work brings them back."
     )

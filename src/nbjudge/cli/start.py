@@ -46,7 +46,8 @@ def init(
         hooks = files[scaffold.CONFIG].rpartition("\n\n")[2]
         typer.echo(f"\nAdd these lines to {folder / scaffold.CONFIG}:\n\n{hooks}", nl=False)
         raise typer.Exit(1)
-    typer.echo(f"\nNext: cd {shlex.quote(str(folder))}, then nbjudge release {scaffold.STARTER}")
+    typer.echo(f"\nNext: cd {shlex.quote(str(folder))}. Then add an assignment: nbjudge new NAME")
+    typer.echo(f"Or try the example first: nbjudge release {scaffold.STARTER}")
 
 
 def new(

@@ -46,6 +46,11 @@ class Mark(Struct, frozen=True):
     auto: float | None = None  # what the run gave
     is_test: bool = False
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is for a written answer that the student left empty."""
+        return self.auto == 0 and not (self.is_test or self.by_hand or self.needs_manual)
+
 
 class Standing(Struct, frozen=True):
     """One student's row. `score` and `bonus` are net of the penalty, and None unless graded."""

@@ -212,7 +212,7 @@ def _share(mark: Mark) -> str:
     if mark.points > 0:
         return "good" if mark.points >= mark.maximum else "part"
     verdict = mark.outcome.verdict if mark.outcome else None
-    if verdict is Verdict.NOT_ANSWERED:
+    if verdict is Verdict.NOT_ANSWERED or mark.is_blank:
         return "idle"
     # A cell worth no points can still be passed or failed.
     return "good" if not mark.maximum and verdict in (None, Verdict.PASSED) else "bad"

@@ -142,8 +142,7 @@ class Page:
         title = self._outline.tests.get(mark.cell) or translate("Your answer", language)
         mark = replace(mark, outcome=None)
         if outcome is None:
-            is_blank = mark.auto == 0 and not (mark.is_test or mark.by_hand or mark.needs_manual)
-            return MarkLine(mark, title, Verdict.NOT_ANSWERED if is_blank else "")
+            return MarkLine(mark, title, Verdict.NOT_ANSWERED if mark.is_blank else "")
         if self._reveal:
             outcome = replace(outcome, message=outcome.message or outcome.detail)
         paragraphs = tuple(explain(outcome, language))

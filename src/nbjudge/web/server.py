@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import gc
 import hmac
 import ipaddress
@@ -211,7 +212,13 @@ def _listen(address: Address) -> socket.socket:
         cause = (
             os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
         )
-        raise CannotRun(f"Cannot listen on {address.host}, port {address.port}: {cause}.") from None
+        text = f"Cannot listen on {address.host}, port {address.port}: {cause}."
+        if error.errno == errno.EADDRINUSE:
+            text += (
+                " Stop the program that uses this port, or choose another with --port. If the "
+                "links hold the port, change it in c.NbJudge.url too, and run `invite` again."
+            )
+        raise CannotRun(text) from None
 
 
 def _allow_many_connections() -> None:
