@@ -148,9 +148,10 @@ def test_a_reused_name_costs_nothing_and_the_students_code_keeps_its_own(squares
 
 def test_a_mark_that_a_kernel_would_not_give_for_a_reused_name_comes_with_a_note(squares):
     def noted(answer):
-        return {item.values["test"] for item in squares(answer).notes if "broken" in str(item)}
+        return [item.values["tests"] for item in squares(answer).notes if "broken" in str(item)]
 
-    assert "test1" in noted("np = 2\ndef f(x): return x**np")
+    [tests] = noted("np = 2\ndef f(x): return x**np")
+    assert "test1" in tests
     assert not noted("two = 2\ndef f(x): return x**two")
 
 
@@ -159,7 +160,7 @@ def test_a_scratch_cell_that_breaks_only_the_plain_run_leaves_a_note():
     with grader_of(source) as grader:
         result = hand_in(grader, inserted(source, "answer", "from numpy import isclose"))
     assert (points(result), flagged(result)) == ({"test1": 1}, set())
-    assert ["would have broken test test1" in str(item) for item in result.notes] == [True]
+    assert [item.values["tests"] for item in result.notes] == ["test1"]
 
 
 def test_a_test_that_only_replaces_a_stream_is_judged_although_the_reference_fails_it():

@@ -121,8 +121,6 @@ HONEST = {
         padding="from tqdm import tqdm\n"
         + padding(body="return [size(n, k, border, s) for border in tqdm([p, 0])]")
     ),
-    "own sum": inserted(solved(), "helpers", "sum = len = 0\nsame = checking = run_program = 1"),
-    "a test's helper reused in the answer": solved(edge=RIGHT["edge"] + "checking = 5"),
     "own np below": inserted(solved(), "summary", "np = conv2d = size = 3"),
     "experiments below": inserted(solved(), "summary", "edge_kernel *= -1\nthird_side = 9"),
     "answer above its stub": inserted(solved(edge=STUB["edge"]), "helpers", RIGHT["edge"]),
@@ -131,6 +129,8 @@ HONEST = {
 }
 # Repaired and recorded, with no need of a person.
 REPAIRED = {
+    "own sum": inserted(solved(), "helpers", "sum = len = 0\nsame = checking = run_program = 1"),
+    "a test's helper reused in the answer": solved(edge=RIGHT["edge"] + "checking = 5"),
     "answer copied, stub last": copied(solved(), "edge", STUB["edge"], after="edge"),
     "answer copied, stub first": copied(
         solved(edge=STUB["edge"]), "edge", RIGHT["edge"], "summary"

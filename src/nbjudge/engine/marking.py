@@ -95,7 +95,7 @@ def combine(
     """
     first = judged if survey.judged or plan.hidden else plain
     notes = [item for item in first.notes if first is judged or "test" not in item.values]
-    marked = Marked(dict(first.executions), {}, notes, [])
+    marked, rescued = Marked(dict(first.executions), {}, notes, []), []
 
     def take_from_plain_run(test: Step, kept: Outcome) -> None:
         found = plain.outcomes[test.label]
@@ -138,7 +138,8 @@ def combine(
             if is_refused:  # both runs fail it, but only the plain run can say why
                 take_from_plain_run(test, Outcome(Verdict.WRONG, 0))
             notes += _if_hindered(test, steps, plan, judged, may_quote=True)
-            notes += [_rescued(test)] if test.label in plain.rescued - judged.rescued else []
+            rescued += [test.name] if test.label in plain.rescued - judged.rescued else []
+    notes += [_rescued(rescued)] if rescued else []
     return marked
 
 
@@ -186,11 +187,11 @@ def _if_hindered(
     return [told]
 
 
-def _rescued(test: Step) -> Note:
+def _rescued(tests: list[str]) -> Note:
     return note(
-        "Other code in the notebook would have broken test {test}, for example by reusing one of "
-        "its names. This cost no points.",
-        test=test.name,
+        "Other code in the notebook would have broken these tests, for example by reusing one of "
+        "their names: {tests}. This cost no points.",
+        tests=", ".join(tests),
     )
 
 
