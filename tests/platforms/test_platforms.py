@@ -70,11 +70,11 @@ def test_moodles_worksheet_comes_back_with_marks_and_nothing_else_changed(russia
 
 
 def test_a_graders_comment_goes_into_moodles_empty_feedback_cell(russian):
-    russian.comment("Иван Иванов (11)", "edge", "a < b")
+    russian.comment("Иван Иванов (11)", "edge", "a < b\nNo proof")
     sheet(russian.root / "blank.csv", MOODLE_RU, [[*row[:-1], ""] for row in WORKSHEET])
     export(russian, "out.csv", "--fill", "blank.csv")
     assert [row[-1] for row in cells(russian.root / "out.csv")[1:3]] == [
-        "<p>edge: a &lt; b</p>",
+        "<p>edge: a &lt; b<br>No proof</p>",
         "",
     ]
 

@@ -5,11 +5,12 @@ import zipfile
 from datetime import datetime
 
 import pytest
-from courses import Course, answered, cell, notebook
+from courses import Course, answered, cell, notebook, write
 from lms_files import cells, moodle, pack, records, worksheet
-from warm import warm_workers  # noqa: F401
+from warm import hand_in, standings, warm_workers  # noqa: F401
 
 from nbjudge.course import removal
+from nbjudge.course.enrolment import enrol
 
 TIME = "Monday, 1 March 2027, 6:05 PM"
 # Participant 1 is in the team whose own number is 2.
@@ -211,3 +212,59 @@ def test_forgetting_the_member_who_handed_in_leaves_the_work_to_the_team(desk):
     assert removal.pass_on_team_work(desk.course, ["ann", "bo"]) == [("conv", "cy")]
     removal.forget(desk.course, ["ann", "bo"])
     assert (desk.notebooks(), desk.members()) == ({"cy": "ours"}, {"di": "cy"})
+
+
+def test_forgetting_a_member_leaves_the_team_work_that_is_not_on_record_yet(desk):
+    enrol(desk.course, desk.roster("id,team", "ann,1", "bo,1"))
+    write(desk.root / "submitted/ann/conv/tasks.ipynb", "ours")
+    removal.pass_on_team_work(desk.course, ["ann"])
+    removal.forget(desk.course, ["ann"])
+    assert desk.notebooks() == {"bo": "ours"}
+
+
+@pytest.fixture
+def trio(course):
+    """Eve has handed in a day late, for Fay and Hal too."""
+    course.configure(
+        "c.NbJudge.update(teams=True, late_policy='per_day', due_dates={'lab': '2020-01-01'})"
+    )
+    rows = "".join(f"{id},{id}@example.org,1\n" for id in ("eve", "fay", "hal"))
+    course.nbjudge("invite", "--roster", write(course.root / "t.csv", f"id,email,team\n{rows}"))
+    hand_in(course, "eve", answered(SOURCE, answer="x = 1"), datetime(2020, 1, 2))
+    course.grade(expect=None)
+    return course
+
+
+@pytest.mark.parametrize(("extended", "leaving"), [("fay", "eve"), ("eve", "eve"), ("hal", "hal")])
+def test_forgetting_a_member_changes_nothing_for_the_others(trio, extended, leaving):
+    trio.nbjudge("extend", "lab", "eve", "--attempts", 1)
+    trio.nbjudge("extend", "lab", extended, "--days", 2)
+    trio.nbjudge("excuse", "lab", leaving)
+    trio.nbjudge("feedback", "lab", expect=None)
+    trio.nbjudge("forget", leaving, "--yes")
+    found = standings(trio)["fay" if leaving == "eve" else "eve"]
+    assert (found.score, found.attempts_left) == (10, 5)
+    assert not trio.query("SELECT * FROM nbjudge_excuse")
+    assert not trio.query("SELECT * FROM nbjudge_grant WHERE record LIKE '%Excused%'")
+    assert not trio.path("feedback", "fay").parent.exists()  # Eve's page has her name
+
+
+@pytest.mark.parametrize("group", ["", "Default group"])
+def test_a_worksheet_gets_the_teams_mark_for_each_member_who_is_not_excused(trio, group):
+    trio.nbjudge("excuse", "lab", "fay")
+    trio.query("DELETE FROM nbjudge_account WHERE platform = 'moodle'")
+    rows = [(n, id, f"{id}@example.org", "-", group) for n, id in enumerate(["eve", "fay", "hal"])]
+    worksheet(trio.root / "sheet.csv", *rows)
+    said = export(trio, "lab", "--fill", "sheet.csv", "-o", "out.csv", expect=None)
+    assert [row[5] for row in cells(trio.root / "out.csv")[1:]] == ["9", "", "9"]
+    assert "fay: excused" in said
+
+
+def test_a_list_of_classes_breaks_up_no_team_and_a_change_of_team_is_told(desk):
+    enrol(desk.course, desk.roster("id,team", "ann,1", "bo,1", "cy,2"))
+    classes = desk.roster("id,group", "ann,B1", "bo,B2", "cy,B1")
+    enrol(desk.course, classes)
+    assert not desk.take({"ann.ipynb": "ours"}, classes).concerns
+    assert desk.members() == {"bo": "ann"}
+    [said] = desk.take(None, desk.roster("id,team", "ann,2", "bo,1", "cy,2")).concerns
+    assert "changes the team of bo," in said and desk.members() == {"cy": "ann"}

@@ -10,7 +10,13 @@ from nbjudge.course import removal
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook import students
 from nbjudge.gradebook.database import reading, transaction
-from nbjudge.gradebook.teams import EVERY_ASSIGNMENT, load_memberships, save_memberships, team_ids
+from nbjudge.gradebook.teams import (
+    EVERY_ASSIGNMENT,
+    load_memberships,
+    load_sharing,
+    save_memberships,
+    team_ids,
+)
 from nbjudge.model.marks import Student
 from nbjudge.platforms import rosters, teams
 from nbjudge.platforms.identity import CANVAS, LIST, MOODLE, Accounts, Claim, KnownNames, Matcher
@@ -63,7 +69,14 @@ class Enrolment:
         students.save_students(connection, self._name, ids, create=True, overwrite=True)
         filed = {id: accounts.get(c.account, id) for c, id in ids.items() if c.platform == MOODLE}
         self._refile([(old, new) for new, old in filed.items() if old != new])
-        save_memberships(connection, self._name, {ids[c]: memberships[c] for c in ids})
+        before = load_sharing(connection, self._course, self._name).holders
+        save_memberships(connection, self._name, _news(connection, self._name, ids, memberships))
+        after = load_sharing(connection, self._course, self._name).holders
+        if moved := {id for id, owner in before.items() if after.get(id) != owner}:
+            self._said.concerns.append(
+                f"This roster changes the team of {some(moved, 30)}, so they no longer get the "
+                "mark that they had. If that is wrong, give the earlier roster again."
+            )
         return {ids[listing.claim]: listing for listing in roster}
 
     def add_parcels(
@@ -186,9 +199,23 @@ def enrol(course: Course, roster: Path) -> Remarks:
         known, accounts = students.load_students(connection), students.load_accounts(connection, "")
         ids = Matcher(known, accounts, said).match(list(groups))
         students.save_students(connection, "", ids, create=True, overwrite=True)
-        named = {ids[claim]: group for claim, group in groups.items() if group}
-        save_memberships(connection, EVERY_ASSIGNMENT, named)
+        news = _news(connection, EVERY_ASSIGNMENT, ids, groups)
+        save_memberships(connection, EVERY_ASSIGNMENT, {id: m for id, m in news.items() if m})
     return said
+
+
+def _news(
+    connection: sql.Connection,
+    assignment: str,
+    ids: Mapping[Claim, str],
+    given: Mapping[Claim, Membership | None],
+) -> dict[str, Membership | None]:
+    """What a roster says of each student's team or group. None where the earlier one holds."""
+    known = load_memberships(connection, assignment)
+    return {
+        id: new if (new := given[claim]) and new.replaces(known.get(id), claim.platform) else None
+        for claim, id in ids.items()
+    }
 
 
 def find_students(course: Course, named: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import sqlalchemy as sql
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nbjudge.course.assignment import load_plan
 from nbjudge.course.book import for_members, read
@@ -33,6 +34,8 @@ from nbjudge.platforms.remarks import Remarks, some
 from nbjudge.platforms.worksheets import Worksheet
 from nbjudge.reports import exports
 from nbjudge.settings import Course
+
+Ids = dict[Claim, str]
 
 
 class Written(Struct, frozen=True):
@@ -83,24 +86,34 @@ class Exporter:
         sheet = rosters.open_sheet(path, self.said)
         worksheet = Worksheet(sheet, self._plan.assignment, column, scale)
         claims = rosters.claims(sheet)
-        owners = self._owners(sheet, claims)
+        people, owners = self._owners(sheet, claims)
         points = {
             s.student.id: (s.score or 0) + (s.bonus or 0)
             for s in self._standings
-            if not exports.unsettled(s) and s.score is not None
+            if not exports.unsettled(replace(s, excused=False)) and s.score is not None
         }
-        marks = {i: (owners[c], points.get(owners[c])) for i, c in claims.items() if c in owners}
+        excused = {claim for claim in owners if people[claim] in self.book.excused}
+        marks = {
+            index: (people[claim], None)
+            if claim in excused
+            else (owners[claim], points.get(owners[claim]))
+            for index, claim in claims.items()
+            if claim in owners
+        }
         comments = {s.student.id: exports.comments(s) for s in self._standings}
         table = worksheet.filled(marks, comments, self.said)
-        if left := points.keys() - owners.values() - set(self._teams.values()):
+        if excused:
+            ids = some({people[claim] for claim in excused}, 30)
+            self.said.notes.append(f"{ids}: excused, so no mark was written.")
+        if left := points.keys() - {*owners.values(), *self._teams.values(), *self.book.excused}:
             self.said.concerns.append(f"{some(left, 30)}: a mark, but no row in {path.name}.")
         # Canvas compares this first heading letter for letter, a byte-order mark included.
         content = exports.write_csv(table, bom=table[0][0] != "LastName")
         holds = f"marks for {worksheet.written} of {len(claims)} under {worksheet.heading}"
         return Written(content, holds)
 
-    def _owners(self, sheet: rosters.Sheet, claims: Mapping[int, Claim]) -> dict[Claim, str]:
-        """The id under which each row's work is filed: their own, or their team's."""
+    def _owners(self, sheet: rosters.Sheet, claims: Mapping[int, Claim]) -> tuple[Ids, Ids]:
+        """Each row's student, and the id under which their work is filed."""
         roster = {claim: sheet.membership(index) for index, claim in claims.items()}
         people = self._students.keys() - self._teams.values()
         unsure = (people & self._works.keys()) - self._listed
@@ -119,12 +132,15 @@ class Exporter:
         taken = {*ids.values(), *self._teams.values()}
         matcher = Matcher(self._students, {}, self.said, taken=taken)
         ids |= matcher.match([claim for claim in roster if claim not in ids])
-        self._memberships |= {ids[claim]: group for claim, group in roster.items() if group}
+        # A team that already shares a mark keeps it, as it does in every other export.
+        sharing = {*self.book.sharing.holders, *self.book.sharing.holders.values()}
+        settled = {id: m for id, m in self._memberships.items() if m.is_team and id in sharing}
+        self._memberships |= {ids[c]: group for c, group in roster.items() if group} | settled
         holders = self._holders()
         check_canvas_names(
             ids, {id: unlisted[id] for id in unsure - {*holders.values()}}, self.said
         )
-        return {
+        return ids, {
             c: holders.get(id, id) for c, id in ids.items() if id in holders or id in self._students
         }
 

@@ -8,17 +8,34 @@ import contextlib
 import itertools
 import shutil
 from collections.abc import Collection, Iterator
+from datetime import timedelta
 from pathlib import Path
 
 import sqlalchemy as sql
+from msgspec.structs import replace
 from nbgrader.utils import rmtree
 
+from nbjudge.bridge import due_dates
+from nbjudge.course.decisions import COMMAND_LINE
 from nbjudge.disk import Layout
-from nbjudge.gradebook import cells
+from nbjudge.gradebook import calendar, cells, store
 from nbjudge.gradebook.database import transaction
-from nbjudge.gradebook.schema import ACCOUNT, GROUP, MEMBERSHIP, NBGRADER, OURS, STUDENT, SUBMISSION
+from nbjudge.gradebook.schema import (
+    ACCOUNT,
+    EXCUSE,
+    EXTENSION,
+    GRANT,
+    GROUP,
+    MEMBERSHIP,
+    MORE_ATTEMPTS,
+    NBGRADER,
+    OURS,
+    STUDENT,
+    SUBMISSION,
+)
 from nbjudge.gradebook.teams import EVERY_ASSIGNMENT, load_sharing, team_ids
 from nbjudge.intake import downloads, folders
+from nbjudge.model.records import Extension
 from nbjudge.sandbox.scratch import remove
 from nbjudge.settings import Course
 
@@ -53,18 +70,41 @@ def everyone(course: Course) -> set[str]:
 
 def pass_on_team_work(course: Course, students: Collection[str]) -> list[tuple[str, str]]:
     """A team's work that is filed under one of them goes to a member who stays. Returns each
-    assignment with that member."""
-    passed = []
+    assignment with that member. No mark of those who stay changes."""
+    passed, layout = [], course.layout
     with transaction(course) as connection:
         people = set(students) - team_ids(connection)
         names = set(connection.scalars(sql.select(MEMBERSHIP.c.assignment).distinct()))
-        for name in sorted(names - {EVERY_ASSIGNMENT}):
+        for name in sorted(names.union(course.assignments()) - {EVERY_ASSIGNMENT}):
             holders = load_sharing(connection, course, name).holders
             heirs = {holders[id]: id for id in sorted(holders.keys() - students, reverse=True)}
+            for owner in sorted(heirs.keys() & {holders.get(id, id) for id in people}):
+                team = {owner, *(id for id in holders if holders[id] == owner)}
+                _keep_extension(connection, course, name, team, people)
             for old in sorted(people & heirs.keys()):
-                hand_over(connection, course.layout, name, old, heirs[old])
+                for table in (EXCUSE, EXTENSION, MORE_ATTEMPTS, GRANT):  # these are not the team's
+                    connection.execute(table.delete().filter_by(assignment=name, student=old))
+                _remove(layout.folder(layout.feedback, name, old), old)  # the pages name them
+                hand_over(connection, layout, name, old, heirs[old])
                 passed.append((name, heirs[old]))
     return passed
+
+
+def _keep_extension(
+    connection: sql.Connection, course: Course, name: str, team: set[str], leaving: set[str]
+) -> None:
+    """The team has worked to its members' longest extension, so one who stays is given that."""
+    granted = store.load_extensions(connection, name)
+    if granted.keys().isdisjoint(team & leaving):
+        return
+    dates = calendar.from_settings(course, name, due_dates.formgraders(connection, name))
+    own = [granted[id] for id in sorted(team & granted.keys())]
+    longest = max(own, key=lambda each: dates.extended([each]).delay or timedelta())
+    kept, heir = replace(longest, attempts=max(each.attempts for each in own)), min(team - leaving)
+    if kept != granted.get(heir, Extension()):
+        store.save_extension(connection, name, heir, kept)
+        text = "The team kept its extension and its attempts when a member was removed."
+        store.add_grant(connection, name, heir, store.Grant(text, COMMAND_LINE, calendar.now()))
 
 
 def forget(course: Course, students: Collection[str]) -> None:

@@ -48,6 +48,16 @@ class Membership(Struct, frozen=True):
     name: str = ""
     heading: Heading = Heading.OTHER
 
+    @property
+    def is_team(self) -> bool:
+        """For certain, whereas a group may be a class."""
+        return bool(self.name) and self.heading in _SURE
+
+    def replaces(self, old: "Membership | None", platform: str) -> bool:
+        """A column of classes breaks up no team. In Moodle's worksheet the groups are teams."""
+        tells_of_teams = self.heading in _SURE or (platform == MOODLE and bool(self.name))
+        return tells_of_teams or not (old and old.is_team)
+
 
 class Sharing(Struct):
     holders: dict[str, str] = {}  # by member: the id that their team's work is filed under

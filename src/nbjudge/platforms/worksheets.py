@@ -58,9 +58,8 @@ class Worksheet:
                 self.written += 1
                 if (column := sheet.columns.get("comments")) and not row[column].strip():
                     # Moodle takes this cell as HTML. What the teacher wrote there stays.
-                    row[column] = "".join(
-                        f"<p>{html.escape(c)}</p>" for c in comments.get(student, ())
-                    )
+                    texts = (html.escape(text) for text in comments.get(student, ()))
+                    row[column] = "".join(f"<p>{'<br>'.join(t.splitlines())}</p>" for t in texts)
                 if old and _number(old) != _number(row[self._column]):
                     said.notes.append(f"{student}: {old} was replaced by {row[self._column]}.")
         # The platforms find a student by id, so guarding a name changes nothing for them.
