@@ -1,18 +1,22 @@
 """What a student is told before and after an attempt. All the students are made up."""
 
+import json
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import servers
+import warm
 from browsers import PHONE, chromium, tab, words
-from courses import Course, cell, notebook
+from courses import Course, answered, cell, notebook
 from desks import expect
+from processes import wait_for
 from servers import HALF_RIGHT, HIDDEN_FILE, HIDDEN_INPUT, configured, work
 
 STUDENTS = "ann boris chen dana emil fay gleb hana ivan june kim lev mia"
 DONE = {"why": "It has the factor 2.", "example": "print(double(4))"}
+JSON = "application/json"
 DUE = datetime.now(UTC).replace(microsecond=0) + timedelta(days=3, hours=12)
 SETTINGS = f"""
 c.NbJudge.timezone = "Asia/Yekaterinburg"
@@ -184,6 +188,39 @@ def test_a_corrected_statement_is_shown_on_the_card_in_its_language(course, serv
     page = server.get(course.links["ivan"]).text
     assert "Задание исправлено" in page and "два и <strong>три</strong>" in page
     assert "was corrected" not in page
+
+
+def test_of_two_notebooks_each_is_named_and_a_missing_one_too(course, server):
+    pair = Course(course.root, "pair")
+    for name in ("one", "two"):
+        answer = cell(f"### BEGIN SOLUTION\n{name} = 5\n### END SOLUTION", "answer", "answer")
+        test = cell(f"assert {name} == 5", "check", "test", 1)
+        pair.author(notebook(cell("## Five", kind="markdown"), answer, test), f"{name}.ipynb")
+    warm.release(pair)
+    address = f"{course.links['lev']}/pair"
+
+    def send(rest, **values):
+        files = {}
+        for name, value in values.items():
+            done = answered(pair.read("release", name=f"{name}.ipynb"), answer=f"{name} = {value}")
+            files[f"{name}.ipynb"] = json.dumps(done).encode()
+        body, headers = servers.multipart(files)
+        return server.request("POST", address + rest, body, headers | {"Accept": JSON}).json
+
+    def visible():
+        return wait_for(lambda: server.get(address, Accept=JSON).json.get("visible"))
+
+    with configured(course, 'c.NbJudge.marks = "after_close"\nc.NbJudge.close = "2099-01-01"'):
+        assert "choose them: one.ipynb, two.ipynb" in server.get(address).text
+        said = words(send("/check", two=5)["html"])
+        assert "This work lacks one.ipynb" in said and "not answered" not in said
+        assert "one: Five wrong" in words(send("/check", one=4, two=5)["html"])
+        send("", one=4, two=5)
+        assert visible() == {"one/check": "wrong", "two/check": "passed"}
+        send("", two=5)
+        assert visible() == {"two/check": "passed"}
+        page = server.get(f"{address}/2").text
+        assert "This work lacks one.ipynb" in page and "<h2>two: Five</h2>" in page
 
 
 def test_a_browser_without_sec_fetch_site_can_hand_in(course, server):

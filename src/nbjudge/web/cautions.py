@@ -8,7 +8,7 @@ from msgspec import Struct
 from nbjudge.language import number
 from nbjudge.model.assignment import Role
 from nbjudge.model.notes import Note, note
-from nbjudge.model.results import NotebookResult, Outcome, Verdict
+from nbjudge.model.results import NotebookResult, Outcome, Result, Verdict
 from nbjudge.reports.explanation import explain
 from nbjudge.web.attempts import StudentAttempts
 from nbjudge.web.rehearsals import Rehearsal
@@ -60,11 +60,24 @@ def _cost(history: StudentAttempts, moment: datetime) -> Iterator[Note]:
         yield note("It cannot lower the mark that you earned on time.")
 
 
+def about_missing(result: Result) -> Note | None:
+    """A student may think that notebooks can be handed in one at a time."""
+    if not (names := [f"{each.name}.ipynb" for each in result.notebooks if each.missing]):
+        return None
+    return note(
+        "This work lacks {files}, so those tasks get no points in this attempt. Hand in all the "
+        "notebooks together.",
+        files=", ".join(names),
+    )
+
+
 def failures(edition: Edition, rehearsal: Rehearsal) -> Iterator[Failure]:
     """For each task, its first visible test that fails, or that it has no answer."""
     results = {result.name: result for result in rehearsal.result.notebooks}
     for notebook in edition.assignment.notebooks:
         result = results.get(notebook.name, NotebookResult(notebook.name))
+        if result.missing:
+            continue
         titles, told = edition.outlines[notebook.name], set[str]()
         for cell in notebook.graded:
             if (notebook.name, cell.name) in rehearsal.telling:
@@ -79,4 +92,5 @@ def failures(edition: Edition, rehearsal: Rehearsal) -> Iterator[Failure]:
             told.add(cell.task)
             test = "" if is_blank else titles.tests[cell.name]
             said = explain(outcome, notebook.language)
-            yield Failure(titles.tasks[cell.task], test, outcome.verdict, said, outcome.line)
+            task = edition.task_title(notebook.name, cell.task)
+            yield Failure(task, test, outcome.verdict, said, outcome.line)

@@ -30,13 +30,14 @@ def checks(edition: Edition, upload: Standing) -> Iterator[Check]:
             outcome = outcomes.get((notebook.name, cell.name))
             if not (outcome and syntax.statements(cell.released)):
                 continue
-            outline = edition.outlines[notebook.name]
-            titles = outline.tasks[cell.task], outline.tests[cell.name]
+            name = cell.name if len(edition.outlines) == 1 else f"{notebook.name}/{cell.name}"
+            test = edition.outlines[notebook.name].tests[cell.name]
+            titles = edition.task_title(notebook.name, cell.task), test
             if _fails_visibly(cell, outcome, bool(edition.plan.unreleased)):
                 said = explain(outcome, notebook.language)
-                yield Check(cell.name, *titles, outcome.verdict, said, outcome.line)
+                yield Check(name, *titles, outcome.verdict, said, outcome.line)
             else:
-                yield Check(cell.name, *titles, Verdict.PASSED)
+                yield Check(name, *titles, Verdict.PASSED)
 
 
 def _fails_visibly(cell: Cell, outcome: Outcome, has_secret_files: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -60,19 +59,12 @@ def _answer(
         upload=upload,
         back=here,
         tasks=[task for task in tasks if (task.notebook, task.name) not in waiting],
-        title=partial(_title, edition),
+        title=edition.task_title,
         chosen=label,
         text=text,
         longest=LONGEST,
         cause=refusal.text(edition.language) if refusal else "",
     )
-
-
-def _title(edition: Edition, notebook: str, task: str) -> str:
-    """A later release may have dropped the task."""
-    outline = edition.outlines.get(notebook)
-    title = outline.tasks.get(task, task) if outline else task
-    return title if len(edition.outlines) == 1 else f"{notebook}: {title}"
 
 
 def _takes_queries(edition: Edition, upload: Standing) -> bool:

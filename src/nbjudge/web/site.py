@@ -52,6 +52,12 @@ class Edition:
     def say(self, item: Note) -> str:
         return say(item, self.language)
 
+    def task_title(self, notebook: str, task: str) -> str:
+        """Two notebooks may have tasks of one title. A later release may have dropped the task."""
+        found = self.outlines.get(notebook)
+        title = found.tasks.get(task, task) if found else task
+        return title if len(self.outlines) == 1 else f"{notebook}: {title}"
+
     @cached_property
     def pages(self) -> Pages:
         return Pages(self.course, self.plan)

@@ -197,6 +197,7 @@ class StudentPages:
             return await asyncio.to_thread(_overview, request, [history], upload)
         if history.is_held and upload.score is not None:
             checks = list(held.checks(edition, upload))
+            values["missing"] = cautions.about_missing(upload.result)
             return replies.page("held.html", edition.language, checks=checks, **values)
         notebook = request.query_params.get("notebook") or next(iter(edition.outlines))
         if notebook not in edition.outlines:
@@ -235,15 +236,17 @@ def _cautions(history: StudentAttempts, rehearsal: Rehearsal | None) -> Response
     failures = (
         list(cautions.failures(history.edition, rehearsal)) if rehearsal and not problem else []
     )
-    if not (about_attempt or failures or problem or is_unchecked):
+    missing = cautions.about_missing(rehearsal.result) if rehearsal else None
+    if not (about_attempt or failures or missing or problem or is_unchecked):
         return JSONResponse({"agreed": ""})
     return _asking(
         history,
         about_attempt,
         problem=None if is_unchecked else problem,
         is_unchecked=is_unchecked,
+        missing=missing,
         failures=failures,
-        has_passed=bool(rehearsal and rehearsal.telling),
+        has_passed=bool(rehearsal and rehearsal.telling and not missing),
     )
 
 
