@@ -1,6 +1,7 @@
 """The term's page, the class report and one student's page, in a browser."""
 
 import json
+import zipfile
 
 import browsers
 import lms_files
@@ -214,6 +215,28 @@ def test_a_platforms_file_is_filled_in_as_the_command_does_it(course, server, fi
     ]:
         refused = server.request("POST", address, *servers.multipart(files))
         assert refused.status == 400 and cause in refused.text
+
+
+def test_the_zip_of_feedback_is_the_commands_and_leaves_no_page_on_disk(course, server, second):
+    refused = server.post(f"{course.grader}/doubling/pack", {})
+    assert refused.status == 400 and "worksheet first" in refused.text
+    row = 1, "Made-up Ann", "ann@example.org", "-"
+    course.grade("--roster", lms_files.worksheet(course.root / "sheet.csv", row), expect=None)
+    go(second, "/fill")
+    click(second, "Make the zip")
+    assert "feedback for 1 student" in second.inner_text("main") and fits(second)
+    assert "no id on the platform" in second.inner_text(".remarks")
+    with second.expect_download() as download:
+        second.get_by_role("link", name="Download it").click()
+    assert download.value.suggested_filename == "doubling-feedback.zip"
+    assert not (course.root / "feedback").exists()
+    course.nbjudge("export", "doubling", "-o", "pages.zip", expect=1)
+    with (
+        zipfile.ZipFile(download.value.path()) as ours,
+        zipfile.ZipFile(course.root / "pages.zip") as commands,
+    ):
+        [name] = commands.namelist()
+        assert ours.read(name) == commands.read(name)
 
 
 def test_only_the_instructor_gives_attempts_excuses_and_replaces_a_link(course, server, first):

@@ -144,9 +144,9 @@ class Exporter:
             c: holders.get(id, id) for c, id in ids.items() if id in holders or id in self._students
         }
 
-    def feedback_zip(self, reveal: bool) -> Written:
-        """The pages are written afresh, so those of an earlier `--reveal` are never packed."""
-        from nbjudge.course.feedback import reveal_warnings, write_pages
+    def feedback_zip(self, reveal: bool = False, on_disk: bool = True) -> Written:
+        """The pages are made afresh, so those of an earlier `--reveal` are never packed."""
+        from nbjudge.course.feedback import Pages, reveal_warnings, write_pages
 
         holders = self._holders()
         paths = self._canvas_paths() or self._moodle_paths()
@@ -156,15 +156,20 @@ class Exporter:
                 f"for {self._name}. Give Moodle's worksheet first: "
                 f"nbjudge grade {self._name} --roster FILE"
             )
-        pages = write_pages(self._course, self._plan, self._standings, reveal)
+        if on_disk:
+            written = write_pages(self._course, self._plan, self._standings, reveal)
+            pages = {id: {p.name: p.read_bytes() for p in own} for id, own in written.items()}
+        else:
+            make = Pages(self._course, self._plan, reveal).files
+            pages = {s.student.id: own for s in self._standings if (own := make(s))}
         if reveal:
             self.said.concerns += reveal_warnings(self._course, self._plan, self._standings)
         owners = {id: owner for id in paths if (owner := holders.get(id, id)) in pages}
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for id, owner in sorted(owners.items()):
-                for page in pages[owner]:
-                    archive.writestr(paths[id](page.name), page.read_bytes())
+                for name, page in pages[owner].items():
+                    archive.writestr(paths[id](name), page)
         if left := pages.keys() - owners.values():
             self.said.concerns.append(f"{some(left, 30)}: no id on the platform, so no page.")
         shows = ", with the hidden tests shown" if reveal else ""

@@ -147,13 +147,16 @@ class Pages:
         submission = prepare(collect(standing.folder, plan, course.layout.ignore), plan)
         return Graded(standing.result, files=submission.job.files, handed_in=submission.as_json())
 
+    def files(self, standing: Standing) -> dict[str, bytes]:
+        """By file name. Someone who handed in nothing has none."""
+        pages = {} if standing.status is Status.NOT_SUBMITTED else self.render(standing)
+        return {f"{name}.html": html.encode(errors="replace") for name, html in pages.items()}
+
     def write(self, standing: Standing) -> list[Path]:
         layout, student = self._course.layout, standing.student.id
         folder = layout.folder(layout.feedback, self._name, student)
-        pages, files = {}, {}
-        if standing.status is not Status.NOT_SUBMITTED:
-            rendered = self.render(standing).items()
-            pages = {f"{name}.html": html.encode(errors="replace") for name, html in rendered}
+        pages, files = self.files(standing), {}
+        if pages:
             files = pages | _exchange_files(layout.folder(layout.submitted, self._name, student))
         # `release_feedback` sends every page that it finds, however old.
         for path in [*folder.glob("*.html"), *(folder / name for name in EXCHANGE_FILES)]:

@@ -1,16 +1,21 @@
-"""`export --fill` as a page: it takes Moodle's or Canvas's file, and gives it back with marks."""
+"""A page that makes the files for Moodle or Canvas: its own with marks, and the zip of feedback."""
 
+import asyncio
 import base64
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from nbjudge.course.export import Exporter
+from nbjudge.course.export import Exporter, Written
 from nbjudge.errors import CannotRun
+from nbjudge.model.assignment import Plan
 from nbjudge.platforms.remarks import some
+from nbjudge.settings import Course
+from nbjudge.web.apart import in_another_process
 from nbjudge.web.staff import Visit
 
 LONGEST_NAME = 60  # characters, which any file system takes
@@ -33,11 +38,32 @@ def filled(visit: Visit) -> Response:
             written = exporter.worksheet(path, visit.text("column"), bool(visit.text("scale")))
     except CannotRun as error:
         return show(visit, str(error))
+    return show(visit, done=_done(exporter, written, "upload.csv"))
+
+
+async def feedback(visit: Visit) -> Response:
+    """In another process, since it draws the whole class's pages."""
+    try:
+        cause, done = await in_another_process(partial(_packed, visit.edition.plan))
+    except EOFError:
+        cause, done = "The zip could not be made. Try again.", None
+    return await asyncio.to_thread(show, visit, cause, done)
+
+
+def _packed(plan: Plan) -> tuple[str, object]:
+    try:
+        exporter = Exporter(Course.here(), plan)
+        return "", _done(exporter, exporter.feedback_zip(on_disk=False), "feedback.zip")
+    except CannotRun as error:
+        return str(error), None
+
+
+def _done(exporter: Exporter, written: Written, name: str) -> object:
     waiting = (f"{some(each.students)}: {each.text}" for each in exporter.concerns)
-    done = {
+    return {
+        "name": name,
         "holds": written.holds,
         "content": base64.b64encode(written.content).decode(),
         "notes": exporter.said.notes,
         "concerns": [*exporter.said.concerns, *waiting],
     }
-    return show(visit, done=done)
