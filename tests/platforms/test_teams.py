@@ -268,3 +268,11 @@ def test_a_list_of_classes_breaks_up_no_team_and_a_change_of_team_is_told(desk):
     assert desk.members() == {"bo": "ann"}
     [said] = desk.take(None, desk.roster("id,team", "ann,2", "bo,1", "cy,2")).concerns
     assert "changes the team of bo," in said and desk.members() == {"cy": "ann"}
+
+
+def test_a_team_is_excused_only_through_its_members(course):
+    course.grade("--roster", "sheet.csv", "-j", "1")
+    assert "is a team" in course.nbjudge("excuse", "lab", "Red Foxes", expect=2).text
+    for member, is_excused in (("Bo Yu", False), ("Cy Oz", True)):
+        course.nbjudge("excuse", "lab", member)
+        assert standings(course)["Red Foxes"].excused is is_excused

@@ -233,3 +233,17 @@ def test_later_answers_come_with_what_is_known_of_them(course, first):
     marking.hand_in(course, ("chen", {"tasks.ipynb": work(course, why="It is a sum of twos.")}))
     question(first, words="sum of twos")
     expect(first.locator("#earlier")).to_contain_text("got 1 / 3 from Made-up Grader. Too short.")
+
+
+def test_a_change_to_the_rubric_reaches_work_that_waits_to_be_graded_again(course, server, first):
+    question(first, words=COMMON)
+    add_item(first, "No proof", -1)
+    press(first, "Enter")
+    stale = "UPDATE nbjudge_run SET record = json_set(record, '$.tests', 'old') WHERE student = ?"
+    course.query(stale, "ann")
+    course.configure("")  # so that the server reads the class again at once
+    question(first, words=OTHER)
+    edit(first, "points-0", "-2")
+    click(first, "Save the rubric")
+    course.grade(expect=None)
+    assert manual(course, "why") == {"ann": 1, "boris": 1}

@@ -257,3 +257,17 @@ def test_only_the_instructor_gives_attempts_excuses_and_replaces_a_link(course, 
     click(first, "Make a new link")
     assert server.get(course.links["fay"]).status == 404
     assert first.goto(first.inner_text("#link")).status == 200
+
+
+def test_marks_on_an_attempt_that_does_not_count_wait_for_release_and_can_be_undone(course, server):
+    course.configure("c.NbJudge.counts = 'best'")
+    codes = servers.RIGHT, servers.HALF_RIGHT
+    marking.hand_in(course, *(("fay", {"tasks.ipynb": work(course, code)}) for code in codes))
+    warm.decide(course, "fay", "large", place=1, points=0)
+    assert (warm.seen_by(course, "fay").score, warm.standings(course)["fay"].score) == (3, 1)
+    assert "marks not released" in server.get(server.instructor).text
+
+    for place in (1, 2):  # the answer is blank in both, so they share its mark
+        warm.decide(course, "fay", "why", place=place, points=place)
+    server.post(f"{server.instructor}/doubling/undo?id=fay", {"change": 2})
+    assert manual(course, "why") == {"fay": 1}

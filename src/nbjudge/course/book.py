@@ -154,7 +154,7 @@ class Book:
     def standing(self, owner: str) -> Standing:
         dossier = self.dossier(owner)
         found = standing.standing(*self._about(owner, owner), dossier.arrivals.folders)
-        is_excused = self.excused.issuperset([owner, *self.members(owner)])
+        is_excused = self.excused >= {owner, *self.members(owner)} - self.sharing.teams
         return replace(found, excused=True) if is_excused else found
 
     def seen_by(self, student: str) -> Standing:

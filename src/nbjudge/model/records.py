@@ -95,7 +95,8 @@ class Decision(Struct, frozen=True, omit_defaults=True, tag=True):
     cause: Cause = Cause.ENTERED
 
     def is_for_same_answer(self, other: "Decision") -> bool:
-        is_same = self.place == other.place or (bool(self.answer) and self.answer == other.answer)
+        is_equal = self.answer is not None and self.answer == other.answer
+        is_same = is_equal or self.place == other.place
         return is_same and (self.notebook, self.cell) == (other.notebook, other.cell)
 
 

@@ -41,6 +41,8 @@ def save(
     reached = {
         id for item, ids in using.items() if new.changes_to([item], old.version) for id in ids
     }
+    if new != old:  # work that waits to be graded again does not show its marks
+        reached |= {s.student.id for s in standings if any(each.waiting for each in s.history)}
     owners = reached.union(answer.student for answer in answers)
     with writing(edition.course, edition.plan, owners) as book:
         marker = Marker(book, question, visit.staff.name)

@@ -22,7 +22,7 @@ class Overview(Struct, frozen=True):
     to_mark: int  # answers
     to_check: int  # owners whose work is flagged, not graded, or late by an unknown time
     queries: list[tuple[str, Query]]  # with their owners, oldest first
-    entered: int  # owners with a manual mark or a comment
+    entered: int  # owners with a manual mark or a comment, or a reply that goes with them
     is_released: bool
 
     @property
@@ -55,6 +55,12 @@ def overview(edition: Edition, standings: list[Standing]) -> Overview:
         to_mark=sum(m.needs_manual and not m.is_test for s in counted for m in s.desk.marks),
         to_check=sum(bool(s.flags or s.result.problem or s.penalty_unknown) for s in counted),
         queries=sorted(queries, key=lambda each: each[1].time),
-        entered=sum(bool(each.desk.decisions or each.decisions) for each in present),
+        entered=sum(map(_has_entries, present)),
         is_released=is_released,
     )
+
+
+def _has_entries(standing: Standing) -> bool:
+    """A mark on any attempt matters, since it may be the reason why another one counts."""
+    has_reply = any(each.reply and each.reply.with_marks for each in standing.conversations)
+    return has_reply or any(attempt.decisions for attempt in standing.history)

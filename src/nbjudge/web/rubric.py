@@ -1,7 +1,7 @@
 """Turns a rubric's items into manual marks and comments."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from nbjudge.course import decisions
 from nbjudge.course.writing import OpenBook
 from nbjudge.gradebook import rubrics
 from nbjudge.gradebook.rubrics import Rubric
+from nbjudge.gradebook.standing import decisions_for
 from nbjudge.model.marks import Standing
 from nbjudge.model.records import Cause, Marking
 from nbjudge.web.questions import Answer, Given, Question
@@ -62,13 +63,24 @@ class Marker:
         old, self.rubric, count = self.rubric, new, 0
         rubrics.save_rubric(self._book.connection, self._question.key, new)
         for owner in owners:
-            history = self._book.standing(owner).history
+            history = self._attempts(owner)
             for given, attempt in {self._question.given(each): each for each in history}.items():
                 marking = marking_of(given, old, self._maximum)
                 if new.changes_to(marking.items, old.version) and not given.waiting:
                     self.mark(attempt, self._carried_over(marking, old), Cause.RUBRIC)
                     count += 1
         return count
+
+    def _attempts(self, owner: str) -> Iterator[Standing]:
+        """One that waits to be graded again has the decisions that it will have afterwards."""
+        records = self._book.dossier(owner).records
+        stored = {attempt.place: attempt for attempt in records.attempts}
+        for attempt in self._book.standing(owner).history:
+            if attempt.waiting and (run := records.runs.get(attempt.place)):
+                found = decisions_for(records, stored[attempt.place], self._book.assignment)
+                confirmed = {key: each for key, each in found.items() if not each.unconfirmed}
+                attempt = replace(attempt, decisions=confirmed, result=run.result)
+            yield attempt
 
     def _carried_over(self, marking: Marking, old: Rubric) -> Marking:
         """Typed points move with the items' sum, unless they are full marks or zero, or the sum
