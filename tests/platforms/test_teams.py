@@ -276,3 +276,11 @@ def test_a_team_is_excused_only_through_its_members(course):
     for member, is_excused in (("Bo Yu", False), ("Cy Oz", True)):
         course.nbjudge("excuse", "lab", member)
         assert standings(course)["Red Foxes"].excused is is_excused
+
+
+def test_the_formgrader_can_take_back_an_extension_that_a_team_has_through_a_member(trio):
+    trio.nbjudge("extend", "lab", "fay", "--days", 2)
+    trio.query("UPDATE submitted_assignment SET extension = NULL")
+    assert standings(trio)["eve"].score == 9
+    trio.grade(expect=None)
+    assert standings(trio)["eve"].score == 9

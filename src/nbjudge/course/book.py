@@ -183,9 +183,12 @@ class Book:
                 is_ours = delay.total_seconds() == (written.extension or 0)
             else:
                 is_ours = not (delay and self.extensions.keys().isdisjoint(self.team(owner)))
-            if not is_ours:
-                more = self.extensions.get(owner, Extension()).attempts
-                yield owner, Extension(days=delay / timedelta(days=1), attempts=more)
+            if is_ours:
+                continue
+            # The formgrader shows a team's extension, so a change there replaces its members'.
+            for id in (owner, *self.extensions.keys() & self.members(owner)):
+                more = self.extensions.get(id, Extension()).attempts
+                yield id, Extension(days=delay / timedelta(days=1), attempts=more)
 
     @cached_property
     def _policy(self) -> Policy:

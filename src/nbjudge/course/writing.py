@@ -66,9 +66,9 @@ class OpenBook(Book):
         self.pages_removed: set[str] = set()
         self._fresh: dict[tuple[str, int], Graded] = {}  # by owner and place
         self._on_page: dict[str, object] = {}  # for owners who have feedback pages
+        for student, extension in self.from_formgrader.items():
+            self.extend(student, extension)
         for owner in self.owners:
-            if owner in self.from_formgrader:
-                self.extend(owner, self.extensions[owner])
             self._check_uploads(owner, self.dossier(owner).arrivals.new)
             if course.layout.folder(course.layout.feedback, self.name, owner).is_dir():
                 self._on_page[owner] = _on_page(self.standing(owner))
