@@ -67,6 +67,12 @@ class Desk:
         self.page.wait_for_selector(f"[data-tab='{path}'][aria-current]")
         self.shown.locator(".cm-content").first.wait_for(state="attached")
 
+    def open_file(self, path):
+        """One that has no button in the bar."""
+        commands = "lab.contentWindow.jupyterapp.commands"
+        opening = f"{commands}.execute('docmanager:open', {{path: {path!r}, factory: 'Editor'}})"
+        self.page.evaluate(f"{opening}.then((widget) => widget.context.ready)")
+
     def menu(self, item):
         self.page.click("#menu summary")
         self.page.click(f"#{item}")

@@ -1,15 +1,16 @@
 """Drafts, and what the address of a desk opens. All the students are made up."""
 
 import json
+import zipfile
 
 import pytest
 import servers
 import warm
 from browsers import SCRIPTS, chromium
-from courses import answered, cell, find, write
+from courses import Course, answered, cell, find, notebook, write
 from desks import Desk, computer, expect
 from processes import wait_for
-from with_modules import RIGHT_LAYERS, RIGHT_LOSS, layers
+from with_modules import LOSS, RIGHT_LAYERS, RIGHT_LOSS, layers
 
 ROSTER = (
     "student,team\nann,Red\nboris,Red\nchen,Blue\ndana,Blue\nemil,\nfay,\ngleb,\nhana,\nivan,\n"
@@ -118,6 +119,35 @@ def test_a_team_shares_its_draft_and_keeps_it_when_a_member_is_forgotten(course,
     assert server.get(f"{desk_of(server, 'chen')}/drafts/loss.py").text == "first"
 
 
+def test_a_newcomer_to_a_team_replaces_none_of_its_work(course, server):
+    def invite(rows):
+        course.nbjudge(
+            "invite", "--roster", write(course.root / "more.csv", f"student,team\n{rows}")
+        )
+        course.links = servers.links_in(course.root / "links.csv")
+
+    def drafts(student):
+        desk = desk_of(server, student)
+        paths = server.get(f"{desk}/drafts").json
+        return {path: server.get(f"{desk}/drafts/{path}").text for path in paths}
+
+    invite("june,Green\nkim,Green\nlev,Grey\n")
+    june, kim, lev = (desk_of(server, student) for student in ("june", "kim", "lev"))
+    tag = save(server, june, "net/layers.py", "begun").headers["Draft-Tag"]
+    save(server, kim, "net/layers.py", "Green's", tag)
+    save(server, kim, "loss.py", "alike")
+    for path, text in {"net/layers.py": "Lev's", "loss.py": "alike", "notes": "own"}.items():
+        save(server, lev, path, text)
+    invite("june,Green\nkim,Green\nlev,Green\n")
+    joined = {
+        "net/layers.py": "Green's",
+        "net/layers-copy1.py": "Lev's",
+        "loss.py": "alike",
+        "notes": "own",
+    }
+    assert [drafts(student) for student in ("june", "lev", "kim")] == [joined] * 3
+
+
 @pytest.mark.slow
 def test_team_mates_work_together_and_lose_nothing(course, server):
     # Ann's draft is from an earlier release, and holds an output that claims to be trusted.
@@ -170,6 +200,55 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
         desk.type("answer", "answer = 43")
         desk.wait_until("refused")
         expect(page.locator("#notice")).to_contain_text("This address no longer works")
+
+
+@pytest.mark.slow
+def test_a_second_release_reaches_a_desk_that_is_open(tmp_path):
+    def author(statement, *more):
+        """Its cells have no ids, so the release makes them from their places and texts."""
+        test = cell("assert answer == 42", "answer_test", "test", 1)
+        course.author(notebook(cell(statement, kind="markdown"), ANSWER, test, *more))
+
+    editable = 'c.Autograde.exclude_overwriting = {"ps": ["limits.py"]}'
+    course = Course(tmp_path, "ps", f"{SETTINGS}\n{editable}")
+    author("An old statement.", cell("assert answer", "dropped", "test", 1))
+    course.author("MOST = 0\n", "limits.py")
+    course.author(b"old,1\r\nold,2\r\n", "table.csv")
+    warm.release(course)
+    course.nbjudge("invite", "--roster", write(tmp_path / "class.csv", "student\nann\n"))
+    course.links = servers.links_in(tmp_path / "links.csv")
+    with (
+        servers.Server(course) as server,
+        chromium() as browser,
+        computer(browser, python=False) as context,
+    ):
+        address = desk_of(server, "ann")
+        save(server, address, "limits.py", "MOST = 42\n")
+        desk = Desk.at(context, server.url + address)
+        page = desk.page
+        desk.open_file("table.csv")
+        desk.open("tasks.ipynb")
+        desk.type("answer", "answer = 7")
+        desk.wait_until("saved")
+        # To look at a file is not to change it, whatever ends its lines.
+        assert server.get(f"{address}/drafts").json.keys() == {"limits.py", "tasks.ipynb"}
+
+        author("A new statement.")
+        course.author(LOSS, "loss.py")
+        course.nbjudge("release", "ps", expect=None)
+        page.click("#hand-in")
+        expect(page.locator(".told")).to_contain_text("lacks loss.py")
+        expect(page.locator("#notice")).to_contain_text("Reload the page")
+        page.click(".hand-in .back")
+        desk.type("answer", mine := "from limits import MOST as answer")
+        desk.reload()  # at once, before the draft is saved
+        assert [*desk.sources().values()] == ["A new statement.", mine, "assert answer == 42"]
+        with zipfile.ZipFile(desk.download().path()) as archive:  # as it is handed in
+            assert sorted(archive.namelist()) == ["limits.py", "loss.py", "tasks.ipynb"]
+        with page.expect_response("**/facts") as facts:
+            page.click("#hand-in")
+        version = json.loads(page.text_content("#settings"))["version"]
+        assert facts.value.headers["release-version"] == version
 
 
 def test_after_the_close_a_desk_still_saves_but_takes_no_work(course, server):

@@ -1,7 +1,7 @@
 """The desk: our page around JupyterLite, for one assignment."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
@@ -14,8 +14,9 @@ from nbjudge.notebook.read import Unreadable, load, python_text, text_of
 
 
 class Desk:
-    def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
-        """`files` are the released ones, by their paths."""
+    def __init__(self, name: str, files: Mapping[str, bytes], editable: Sequence[str] = ()) -> None:
+        """`files` are the released ones, by their paths. Of the `editable` ones, a student's
+        version is graded."""
         self.name = name
         self.files = files = {p: files[p] for p in files if "/." not in f"/{p}"}  # not hidden ones
         self.version = hashlib.sha256(repr(sorted(_digests(files))).encode()).hexdigest()[:16]
@@ -30,6 +31,7 @@ class Desk:
             elif path.endswith(".ipynb") and "/" not in path:
                 (graded if self._read_notebook(path, content) else lessons).append(path)
         self.work = [*(graded or lessons), *self.modules]
+        self.editable = [path for path in editable if path in files and path not in self.work]
         self.tabs = [*lessons, *graded, *self.modules]
 
     def _read_notebook(self, path: str, content: bytes) -> bool:
@@ -68,6 +70,8 @@ class Desk:
                 "files": {path: f"{files_url}/{quote(path)}" for path in self.files},
                 "tabs": self.tabs,
                 "work": self.work,
+                "editable": self.editable,
+                "version": self.version,
             },
             python={
                 "packages": lite.libraries.providing(self.imports),

@@ -66,7 +66,8 @@ class DeskPages:
             with self._building:
                 self._lite = self._lite or Lite(edition.course.layout.root, self._tell)
                 if edition not in self._desks:
-                    desk = self._desks[edition] = Desk(edition.name, edition.files)
+                    desk = Desk(edition.name, edition.files, edition.plan.editable)
+                    self._desks[edition] = desk
                     if warning := self._lite.libraries.warning(edition.name, desk.imports):
                         self._tell(f"{warning}\n  Then restart the server.")
         return self._desks[edition], self._lite
@@ -115,7 +116,11 @@ class DeskPages:
 
     async def facts(self, request: Request) -> Response:
         visit = await self._door.admit(request)
-        return replies.html(await self._part("desk_facts.html", request, visit))
+        async with visit.allowance.turn:
+            desk, _ = await asyncio.to_thread(self._desk, visit.editions[0])
+        response = replies.html(await self._part("desk_facts.html", request, visit))
+        response.headers["Release-Version"] = desk.version  # the page may hold an earlier release
+        return response
 
     async def _part(self, template: str, request: Request, visit: Visit) -> str:
         [edition] = visit.editions

@@ -94,9 +94,13 @@ class StudentDoor:
     def open_desk(self, secret: str, student: str, name: str) -> str:
         """Returns its address, which is the same on each of their computers."""
         self._teams.pop((student, name), None)
-        key = links.hashed(repr(("desk", secret, name, self.team(student, name))))[:32]
+        team, layout = self.team(student, name), self._site.course().layout
+        for mate in set(team) - {student}:  # a desk from their earlier team must save no more
+            self._teams.pop((mate, name), None)
+        drafts.Drafts(layout, name, student, team).join()
+        key = links.hashed(repr(("desk", secret, name, team)))[:32]
         check = self._check(key, links.hashed(secret), student, name)
-        write_atomically(drafts.folder(self._site.course().layout, name, student) / KEY, check)
+        write_atomically(drafts.folder(layout, name, student) / KEY, check)
         return f"{self._base}/d/{quote(student, safe='')}/{key}/{quote(name, safe='')}"
 
     def _at_desk(self, request: Request, name: str) -> str | None:

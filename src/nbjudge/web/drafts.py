@@ -6,19 +6,21 @@ on the newest version that any member has.
 
 import contextlib
 import hashlib
+import itertools
 import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from nbjudge.disk import Layout, write_atomically
 from nbjudge.model.assignment import MB
 from nbjudge.model.notes import note
 from nbjudge.web.replies import Refusal
 
+TEAM = ".team"  # among a student's drafts: the members with whom they were written
 MOST_FILES = 100
 LONGEST_PATH = 200  # bytes
 _PART = re.compile(r'[^.\x00-\x1f<>:"\\|?*\ufffd][^\x00-\x1f<>:"\\|?*\ufffd]*')
@@ -36,15 +38,46 @@ class Drafts:
     def __init__(self, layout: Layout, assignment: str, student: str, team: Sequence[str]) -> None:
         self._own = folder(layout, assignment, student)
         self._folders = [folder(layout, assignment, member) for member in team]
+        self._team = tuple(team)
         self._lock = _LOCKS[(assignment, *team)]
+
+    def join(self) -> None:
+        """Members who have worked apart may each bring a version of a file. The version of the
+        largest group stays, or else the newest. The others are kept as copies."""
+        with self._lock:
+            groups = self._by_earlier_team()
+            kept: dict[str, Path] = {}
+            for tops in groups:
+                for path, file in _newest(tops).items():
+                    if _tag(kept.setdefault(path, file)) != _tag(file):
+                        copy = _copy_name(path, _newest(self._folders))
+                        for top in (top for top in tops if (top / path).is_file()):
+                            (top / path).rename(top / copy)
+            for top in {self._own}.union(*groups):
+                write_atomically(top / TEAM, "\n".join(self._team).encode())
+
+    def _by_earlier_team(self) -> list[list[Path]]:
+        """The members' folders, in groups. The group whose files stay comes first."""
+        groups = defaultdict(list)
+        for top in filter(Path.is_dir, self._folders):
+            members = self._team
+            with contextlib.suppress(FileNotFoundError):
+                members = tuple((top / TEAM).read_bytes().decode().split("\n"))
+            groups[members].append(top)
+
+        def rank(members: tuple[str, ...]) -> tuple[int, int]:
+            times = (file.stat().st_mtime_ns for file in _newest(groups[members]).values())
+            return len(set(members) & set(self._team)), max(times, default=0)
+
+        return [groups[members] for members in sorted(groups, key=rank, reverse=True)]
 
     def tags(self) -> dict[str, str]:
         with self._lock:
-            return {path: _tag(file) for path, file in self._newest().items()}
+            return {path: _tag(file) for path, file in _newest(self._folders).items()}
 
     def read(self, path: str) -> tuple[bytes, str]:
         with self._lock:
-            if not (file := self._newest().get(path)):
+            if not (file := _newest(self._folders).get(path)):
                 raise Refusal.not_found()
             return file.read_bytes(), _tag(file)
 
@@ -54,7 +87,7 @@ class Drafts:
         if len(path.encode()) > LONGEST_PATH or not all(map(_PART.fullmatch, path.split("/"))):
             raise bad_name
         with self._lock:
-            others = self._newest()
+            others = _newest(self._folders)
             old = others.pop(path, None)
             _require(old, replaced)
             if any(path.startswith(f"{each}/") or each.startswith(f"{path}/") for each in others):
@@ -71,7 +104,7 @@ class Drafts:
 
     def remove(self, path: str, replaced: str) -> None:
         with self._lock:
-            if not (file := self._newest().get(path)):
+            if not (file := _newest(self._folders).get(path)):
                 return
             _require(file, replaced)
             for top in self._folders:
@@ -80,10 +113,18 @@ class Drafts:
                     for parent in Path(path).parents[:-1]:
                         (top / parent).rmdir()
 
-    def _newest(self) -> dict[str, Path]:
-        files = [(top, file) for top in self._folders for file in top.rglob("[!.]*")]
-        files.sort(key=lambda found: found[1].stat().st_mtime_ns)
-        return {file.relative_to(top).as_posix(): file for top, file in files if file.is_file()}
+
+def _newest(tops: Sequence[Path]) -> dict[str, Path]:
+    files = [(top, file) for top in tops for file in top.rglob("[!.]*")]
+    files.sort(key=lambda found: found[1].stat().st_mtime_ns)
+    return {file.relative_to(top).as_posix(): file for top, file in files if file.is_file()}
+
+
+def _copy_name(path: str, taken: Collection[str]) -> str:
+    """As a desk names its copies, which it does not hand in."""
+    file = PurePosixPath(path)
+    names = (str(file.with_stem(f"{file.stem}-copy{number}")) for number in itertools.count(1))
+    return next(name for name in names if name not in taken)
 
 
 def too_large(path: str, limit_mb: int) -> Refusal:

@@ -2,7 +2,7 @@
 
 import { Drafts } from "./drafts.js";
 import { Lab } from "./lab.js";
-import { forOthers, isNotebook } from "./notebooks.js";
+import { forOthers, isNotebook, same } from "./notebooks.js";
 import { zip } from "./zip.js";
 
 const LONG_RUN = 3000; // ms, after which the Stop button is offered
@@ -73,7 +73,7 @@ export async function start(store) {
     await connectTabs(lab);
     document.body.dataset.ready = "";
     if (!crossOriginIsolated) tell(words("limited"));
-    return { drafts, work: () => work(lab) };
+    return { drafts, work: () => work(lab, release) };
   } catch (error) {
     element("loading").textContent = words("failed");
     throw error;
@@ -115,10 +115,15 @@ function watchPython(lab) {
   }, 100);
 }
 
-/** The notebooks with tasks and the modules, and then the other files that the student made. */
-async function work(lab) {
+/** The notebooks with tasks and the modules, the files that the student made, and those of the
+ * course's that they may change and have changed. */
+async function work(lab, release) {
   const isOwn = (path) => !(path in settings.files || isNotebook(path) || /-copy\d+\b|(^|\/)\./.test(path));
   const paths = [...settings.work, ...[...(await lab.list()).keys()].filter(isOwn)];
+  for (const path of settings.editable) {
+    const bytes = await lab.read(path).catch(() => null); // they may have just deleted it
+    if (bytes && !same(path, bytes, release.get(path))) paths.push(path);
+  }
   return mapOf(paths, async (path) => forOthers(path, await lab.read(path)));
 }
 
@@ -127,7 +132,7 @@ function connectMenu(lab, drafts, release) {
     if (target.matches("button")) element("menu").open = false;
   });
   element("download").onclick = async () => {
-    const files = await work(lab);
+    const files = await work(lab, release);
     const [[path, bytes]] = files;
     const link = document.createElement("a");
     link.download = files.size > 1 ? `${settings.name}.zip` : path;

@@ -38,7 +38,7 @@ export class Drafts {
     for (const [path, { tag, text }] of unsent) {
       const file = this.#file(path);
       if (file.tag !== tag) Object.assign(file, { tag, bytes: null }); // saving it will ask
-      await this.#lab.write(path, encode(text));
+      await this.#lab.write(path, this.#corrected(path, encode(text)));
     }
     this.#lab.onChange = () => this.#changed();
     if (unsent.length) this.#changed();
@@ -50,11 +50,13 @@ export class Drafts {
     return this.#files.get(path);
   }
 
+  #corrected(path, bytes) {
+    return this.#release.has(path) ? withRelease(path, bytes, this.#release.get(path)) : bytes;
+  }
+
   /** Puts the stored version into the editor, or the released one if there is none. */
   async #take(path, stored) {
-    const released = this.#release.get(path);
-    let bytes = stored ? forDraft(path, stored.bytes) : released;
-    if (released) bytes = withRelease(path, bytes, released);
+    const bytes = this.#corrected(path, stored ? forDraft(path, stored.bytes) : this.#release.get(path));
     this.#files.set(path, { tag: stored?.tag ?? null, bytes });
     await this.#lab.write(path, bytes);
   }
@@ -183,7 +185,7 @@ export class Drafts {
 
   async startAgain(path) {
     await this.#inTurn(async () => {
-      const released = withRelease(path, this.#release.get(path), this.#release.get(path));
+      const released = this.#corrected(path, this.#release.get(path));
       const mine = await this.#lab.read(path);
       if (!same(path, mine, released)) await this.#keepCopy(path, mine);
       await this.#lab.write(path, released);

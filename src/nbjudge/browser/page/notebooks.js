@@ -47,11 +47,15 @@ export function forDraft(path, bytes) {
   return written(notebook);
 }
 
+const equal = (one, other) => one.length === other.length && one.every((b, i) => b === other[i]);
+/** An editor holds a text with "\n" for each "\r\n". */
+const plainLines = (bytes) => bytes.filter((byte, i) => byte !== 13 || bytes[i + 1] !== 10);
+
 /** Whether a person wrote the same in both. Null stands for a file that does not exist. */
 export function same(path, one, other) {
   if (!one || !other) return !one && !other;
   const [first, second] = [one, other].map((bytes) => parse(path, bytes));
-  if (!first || !second) return one.length === other.length && one.every((b, i) => b === other[i]);
+  if (!first || !second) return equal(one, other) || equal(plainLines(one), plainLines(other));
   const words = ({ cells }) => JSON.stringify(cells.map((cell) => [cell.cell_type, textOf(cell)]));
   return words(first) === words(second);
 }
@@ -65,11 +69,15 @@ function hash(text) {
 /**
  * Brings the teacher's corrections into a draft. A cell is replaced only if it is locked, or if
  * the student never changed it. To tell that later, the notebook notes the released cells' hashes.
+ * An unchanged cell that the release no longer has is removed. Its key may only have changed.
  */
 export function withRelease(path, draftBytes, releaseBytes) {
   const [draft, release] = [draftBytes, releaseBytes].map((bytes) => parse(path, bytes));
   if (!draft || !release) return draftBytes;
   const before = draft.metadata.released_hashes;
+  const isUntouched = (cell) => before?.[keyOf(cell)] === hash(textOf(cell));
+  const keys = new Set(release.cells.map(keyOf));
+  draft.cells = draft.cells.filter((cell) => keys.has(keyOf(cell)) || !isUntouched(cell));
   const hashes = {};
   let place = 0;
   for (const cell of release.cells.filter(keyOf)) {
@@ -77,8 +85,7 @@ export function withRelease(path, draftBytes, releaseBytes) {
     hashes[key] = hash(textOf(cell));
     const found = draft.cells.findIndex((own) => keyOf(own) === key);
     if (found >= 0) {
-      const isUntouched = before?.[key] === hash(textOf(draft.cells[found]));
-      if (isUntouched || cell.metadata.editable === false) draft.cells[found] = cell;
+      if (isUntouched(draft.cells[found]) || cell.metadata.editable === false) draft.cells[found] = cell;
       place = found + 1;
     } else if (before && !(key in before)) {
       draft.cells.splice(place++, 0, cell);

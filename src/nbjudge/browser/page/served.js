@@ -43,6 +43,7 @@ async function refreshFacts() {
   if (!reply?.ok) return;
   element("facts").innerHTML = await reply.text();
   showTimes();
+  if (reply.headers.get("Release-Version") !== settings.version) tell(words("corrected"));
 }
 
 const panel = element("feedback");
@@ -71,6 +72,7 @@ setInterval(() => document.hidden || refreshFacts(), REFRESH);
 
 element("hand-in").onclick = async ({ target }) => {
   target.disabled = true;
+  refreshFacts();
   try {
     // A team-mate may have changed a file. A slow network must not hold the hand-in back for long.
     const updating = drafts.save().then(() => drafts.refresh()).catch(console.warn);
