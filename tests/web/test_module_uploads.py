@@ -6,8 +6,10 @@ import zipfile
 
 import pytest
 from courses import cell, write
-from servers import Server, links_in, multipart
-from with_modules import LAYERS, RIGHT_LAYERS, RIGHT_LOSS, WRONG_LAYERS, layers
+from servers import Server, exported, links_in, multipart
+from with_modules import LAYERS, LOSS, RIGHT_LAYERS, RIGHT_LOSS, WRONG_LAYERS, layers
+
+ROSTER = "student\nann\nbob\ncid\ndan\neva\n"
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +18,7 @@ def server(tmp_path_factory):
     style = cell("Write clear code.", "style", "task", 1, "markdown")
     course = layers(root, "c.NbJudge.open = True\nc.NbJudge.attempts = 3", [style])
     course.nbjudge("release", "ps")
-    course.nbjudge("invite", "--roster", write(root / "roster.csv", "student\nann\nbob\ncid\n"))
+    course.nbjudge("invite", "--roster", write(root / "roster.csv", ROSTER))
     course.links = links_in(root / "links.csv")
     write(course.path("release", name="net/layers.py"), LAYERS)  # as stock nbgrader leaves it
     with Server(course) as server:
@@ -61,6 +63,28 @@ def test_a_zip_is_accepted_and_graders_see_the_modules_in_it(server):
     for page in ("notebook?id=cid", "mark?notebook=tasks&cell=style"):
         text = re.sub("<[^>]*>", "", server.get(f"{server.instructor}/ps/{page}").text)
         assert "return max(a, b) - min(a, b)" in text
+
+
+def test_a_file_of_their_own_at_the_top_of_a_zip_lies_beside_the_notebook(server):
+    """A desk packs its files so."""
+    files, packed = work(server) | {"loss.py": "from own import loss"}, io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in (files | {"own.py": RIGHT_LOSS}).items():
+            archive.writestr(name, content)
+    assert upload(server, "dan", {"ps.zip": packed.getvalue()}).json["score"] == 4
+
+
+def test_the_untouched_download_is_no_attempt_even_after_a_second_release(server, tmp_path):
+    with zipfile.ZipFile(io.BytesIO(server.get(server.address("eva", "/release")).content)) as got:
+        paths = "tasks.ipynb", "net/layers.py", "loss.py"
+        blank = {path.rpartition("/")[2]: got.read(f"ps/{path}") for path in paths}
+    upload(server, "eva", work(server))
+    assert upload(server, "eva", blank).status == 422
+    course = server.course.copy(tmp_path / "course")
+    course.author(f'"""Losses."""\n{LOSS}', "loss.py")
+    course.nbjudge("release", "ps", expect=None)
+    course.grade(expect=None)
+    assert exported(course)["eva"]["score"] == 4
 
 
 def test_the_download_has_the_stub_even_if_release_has_the_solution(server):

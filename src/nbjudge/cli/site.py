@@ -27,7 +27,8 @@ def site(
     layout = course.layout
     if not any(layout.folder(layout.release, assignment).glob("*.ipynb")):
         raise CannotRun(f"{assignment} is not released. Run `nbjudge release {assignment}` first.")
-    desk = Desk(assignment, released_files(course, load_plan(course, assignment)))
+    plan = load_plan(course, assignment)
+    desk = Desk(assignment, released_files(course, plan), plan.editable)
     folder = (output or layout.root / "site" / assignment).absolute()
     lite = Lite(layout.root, typer.echo)
     static_site.write(desk, lite, folder)

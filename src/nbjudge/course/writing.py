@@ -88,8 +88,10 @@ class OpenBook(Book):
         """For each attempt with this work. There is none if the files have changed meanwhile."""
         dossier = self.dossier(owner)
         for attempt in (each for each in dossier.records.in_order() if each.work == work):
-            is_first = attempt.place not in dossier.known.runs
-            runs = dossier.known.runs | {attempt.place: Run(self.tests, self.engine, graded.result)}
+            is_first, result = attempt.place not in dossier.known.runs, graded.result
+            if not is_first and dossier.known.runs[attempt.place].result.untouched:
+                result = replace(result, untouched=True)  # though it differs from a later release
+            runs = dossier.known.runs | {attempt.place: Run(self.tests, self.engine, result)}
             dossier.known = replace(dossier.known, runs=runs)
             self._fresh[owner, attempt.place] = graded
             if is_first:  # if it has used no attempt after all, one that was refused gets its place

@@ -21,7 +21,7 @@ def files_beside(
     notebooks = {f"{name}.ipynb" for name in names}
     inside = {}
     for file in files:
-        if (whole := PurePosixPath(file.path)).is_relative_to(folder):
+        if folder in (whole := PurePosixPath(file.path)).parents:  # the folder may be a zip
             path = whole.relative_to(folder)
             if str(path) in notebooks or not is_notebook(path.name):
                 inside[path] = file

@@ -64,9 +64,11 @@ class Submission(Struct, frozen=True):
         given = {file.path: file.content for file in plan.files}
         is_answered = any(each.edited or each.own for each in answers)
         notes = (item for work in self.job.works for item in (*self.notes, *work.notes))
+        stubs = [stub.content.splitlines() for stub in plan.stubs]  # a form drops their folders
         has_own_file = any(
             f.path not in given or given[f.path].splitlines() != f.content.splitlines()
             for f in self._other_files()
+            if f.content.splitlines() not in stubs
         )
         return not (is_answered or has_own_file or any(item.flag for item in notes))
 
