@@ -20,9 +20,11 @@ from authored import (
 from courses import ROOT, Course, answered, cell, notebook, write
 from nbgrader.apps.api import NbGraderAPI
 from nbgrader.converters import NbGraderException
+from warm import decide
 
+from nbjudge.authoring.release import publish
 from nbjudge.course.assignment import release_id, unreleased_edits
-from nbjudge.course.version import freeze
+from nbjudge.course.version import freeze, from_source
 from nbjudge.gradebook import releases
 
 pytestmark = pytest.mark.filterwarnings("ignore:Object of type .* not in session")  # nbgrader's own
@@ -193,3 +195,27 @@ def test_the_generate_command_keeps_manual_marks_and_hidden_files_and_its_option
     after = nbgrader_generate(course, no_database=True)
     assert b"double_test" not in after["hw/tasks.ipynb"]
     assert course.grades("manual_score")["made-up"] == {"double_test": 0.5}
+
+
+def test_a_release_that_raises_points_names_the_manual_marks_that_stay(tmp_path):
+    course = Course(tmp_path, "hw")
+
+    def release(**points):
+        course.author(notebook(*(cell("?", id, "task", n, "markdown") for id, n in points.items())))
+        ours = settings_of(course)
+        return publish(ours, "hw", from_source(ours, "hw"), lambda lost: False)[1]
+
+    assert release(raised=3, lowered=3, unmarked=3) == []
+    for student in ("ann", "boris", "carl"):
+        course.submit(student, course.read("release"))
+    course.grade(expect=None)
+    decide(course, "ann", "raised", points=1)
+    decide(course, "ann", "raised", points=3)
+    decide(course, "ann", "lowered", points=3)
+    decide(course, "carl", "raised", comment="No mark yet.")
+    course.mark_by_hand("boris", "raised", 2)
+    assert release(raised=5, lowered=2, unmarked=5) == [
+        "tasks.ipynb, cell raised: its points rose from 3 to 5, but manual marks stay as they are "
+        "(3 of 3 becomes 3 of 5). Marks to review: 2."
+    ]
+    assert release(raised=5, lowered=2, unmarked=5) == []

@@ -57,13 +57,14 @@ def _generate(course: Course, name: str, converter: GenerateAssignment) -> list[
             stem: notebooks[stem] for stem in chosen if converter.force or stem not in earlier
         }
     content = version.from_source(course, name, notebooks)
+    about_marks: list[str] = []
     if converter.no_database:
         with release.staged(course, name, content):
             pass
     else:
-        release.publish(course, name, content, confirm=lambda lost: False)
+        _, about_marks = release.publish(course, name, content, confirm=lambda lost: False)
     hooks.run_post_convert_hook()
-    return [f"Generated {folder}", *release.about_files(course, name, content)]
+    return [f"Generated {folder}", *release.about_files(course, name, content), *about_marks]
 
 
 def _known(course: Course, name: str) -> bool:

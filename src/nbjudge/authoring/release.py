@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nbjudge.authoring import lint
-from nbjudge.course import preflight, reference, source, version
+from nbjudge.course import book, preflight, reference, source, version
 from nbjudge.course.assignment import load_plan, plan_of
-from nbjudge.course.book import owners_of
+from nbjudge.course.changes import changes
 from nbjudge.course.convert import converter_for
 from nbjudge.course.writing import settle
 from nbjudge.errors import CannotRun
@@ -52,9 +53,9 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
         )
         _refuse(name, [*report.faults, advice])
     _refuse(name, report.faults)
-    backup = publish(course, name, content, confirm)
+    backup, about_marks = publish(course, name, content, confirm)
     converter.run_post_convert_hook()
-    remarks = about_files(course, name, content) + report.unprotected
+    remarks = about_files(course, name, content) + report.unprotected + about_marks
     return Released(_summary(plan), remarks, backup)
 
 
@@ -95,11 +96,15 @@ def about_files(course: Course, name: str, content: Version) -> list[str]:
     return [f"{words}: {some(paths, MOST_LISTED)}" for words, paths in kinds.items() if paths]
 
 
-def publish(course: Course, name: str, content: Version, confirm: Confirm) -> Path | None:
-    """Changes release/ and the gradebook together. Returns the gradebook's backup, if any."""
+def publish(
+    course: Course, name: str, content: Version, confirm: Confirm
+) -> tuple[Path | None, list[str]]:
+    """Changes release/ and the gradebook together. Returns the gradebook's backup, if any, and
+    what the instructor should know about manual marks."""
     notebooks = content.describe()
     with reading(course) as connection:
         lost = cells.losses(connection, name, notebooks)
+        before = cells.read_masters(connection, name)
     if lost and not confirm(lost):
         raise CannotRun(
             f"{name} was not released, so that the manual marks of {some(lost, MOST_LISTED)} stay. "
@@ -107,13 +112,42 @@ def publish(course: Course, name: str, content: Version, confirm: Confirm) -> Pa
         )
     backup = None
     if lost:  # on record, they come back if their cells do
-        settle(course, load_plan(course, name), owners_of(course, name)[0])
+        settle(course, load_plan(course, name), book.owners_of(course, name)[0])
         with transaction(course) as connection:
             backup = back_up(connection, course)
     with staged(course, name, content) as folder, transaction(course) as connection:
         cells.register(connection, course, name, notebooks)
         releases.save(connection, name, replace(content, written_at=source.written_at(folder)))
-    return backup
+    return backup, _about_raised_points(course, name, content, before)
+
+
+def _about_raised_points(
+    course: Course, name: str, content: Version, before: cells.Masters
+) -> list[str]:
+    """A manual mark is a number of points, so full marks are no longer full after a raise."""
+    raised = {
+        (notebook.name, cell.name): (old, cell.points)
+        for notebook in content.describe()
+        for cell in notebook.graded
+        if (old := before.get(notebook.name, {}).get(cell.name, {}).get("points")) is not None
+        if old < cell.points
+    }
+    if not raised:
+        return []
+    known = book.read(course, plan_of(course, name, content))
+    marks = Counter(
+        (change.after.notebook, change.after.cell)
+        for owner in known.owners
+        for change in changes(known.dossier(owner).records)
+        if change.is_in_force and change.after.points is not None
+    )
+    return [
+        f"{notebook}.ipynb, cell {cell}: its points rose from {old:g} to {new:g}, but manual marks "
+        f"stay as they are ({old:g} of {old:g} becomes {old:g} of {new:g}). "
+        f"Marks to review: {marks[notebook, cell]}."
+        for (notebook, cell), (old, new) in raised.items()
+        if marks[notebook, cell]
+    ]
 
 
 @contextmanager
