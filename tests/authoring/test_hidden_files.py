@@ -57,6 +57,29 @@ def test_a_file_is_kept_back_if_only_hidden_tests_name_it(secret, others, kept_b
 
 
 @pytest.mark.parametrize(
+    ("secret", "given", "kept_back"),
+    [
+        ("from net import layers", "from net.layers import f", ""),
+        ("from net.checker import score", "from net import layers", "checker key"),
+        ("import net.checker", "import net", "checker key"),
+        ("import net.checker", "", "__init__ checker extra given key layers"),
+    ],
+)
+def test_of_a_package_students_get_all_but_what_only_hidden_tests_import(secret, given, kept_back):
+    package = {"layers": "from .given import N", "checker": "from . import key, given"}
+    package |= {"__init__": "from . import layers", "given": "", "key": "", "extra": ""}
+    files = [File(f"net/{name}.py", text.encode()) for name, text in package.items()]
+    expected = {f"net/{name}.py" for name in kept_back.split()}
+    assert named_only_in_secret(cells(secret, given), files) == expected
+
+
+def test_a_checker_in_another_encoding_keeps_its_data_back():
+    checker = File("checker.py", "# coding: cp1251\nopen('ключ.csv')".encode("cp1251"))
+    found = named_only_in_secret(cells("import checker"), [checker, File("ключ.csv", b"")])
+    assert found == {"checker.py", "ключ.csv"}
+
+
+@pytest.mark.parametrize(
     ("test", "is_handed"),
     [
         ("assert f('key.csv') == 3", True),

@@ -76,6 +76,16 @@ def test_a_module_and_its_files_are_released_though_only_hidden_tests_name_them(
     assert (plan.unreleased, plan.hidden) == (("key.txt", "words.txt"), ("key.txt",))
 
 
+def test_a_modules_package_is_released_though_only_hidden_tests_import_it(tmp_path):
+    course = Course(tmp_path, "ps")
+    course.author(notebook(cell(hidden("from net import layers"), "m", "test", 1)))
+    course.author(LAYERS.replace("net.given", ".given"), "net/layers.py")
+    for path in ("net/__init__.py", "net/given.py", "net/extra.py"):
+        course.author("", path)
+    generate(course)
+    assert plan_of(course).unreleased == ()
+
+
 @pytest.mark.parametrize(
     ("path", "text", "fault"),
     [

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from nbjudge.model.assignment import Cell, File, Role
 from nbjudge.notebook import syntax
+from nbjudge.notebook.read import python_text
 
 COMPUTED = "…"  # in a text from `syntax`, a part that only a run would tell
 LONGEST_PATH = 300
@@ -33,19 +34,25 @@ def named_only_in_secret(cells: Sequence[Cell], files: Sequence[File]) -> set[st
     does. The instructor's modules count with the code that imports them."""
     paths = [file.path for file in files]
     modules = {
-        f.path: _in_code(f.content.decode(errors="replace"))
-        for f in files
-        if f.path.endswith(".py")
+        f.path: _in_code(python_text(f.content), f.path) for f in files if f.path.endswith(".py")
     }
     secret: set[str] = set()
     public: set[str] = set()
     for cell in cells:
         if cell.type == "code":
-            public |= _in_code(cell.released) | _in_code(cell.reference)
-            secret |= _in_code(cell.source) - _in_code(cell.released)
+            released = _in_code(cell.released, cell.name)
+            public |= released | _in_code(cell.reference, cell.name)
+            secret |= _in_code(cell.source, cell.name) - released
         else:
             public |= links(cell.released)
             secret |= links(cell.source) | links(cell.reference)
+
+    def packages(texts: set[str], widely: bool) -> set[str]:
+        found = _with_modules(texts, paths, modules, widely)
+        return {posixpath.dirname(path) for path in found if path in modules} - {""}
+
+    # A package that only hidden tests use is secret as a whole.
+    secret |= {f"{package}/*.py" for package in packages(secret, True) - packages(public, False)}
     candidates = _with_modules(secret, paths, modules, widely=True)
     public.update(*(texts for path, texts in modules.items() if path not in candidates))
     return candidates - _with_modules(public, paths, modules, widely=False)
@@ -109,17 +116,31 @@ def _called(call: ast.Call) -> str:
     return getattr(call.func, "attr", "") or getattr(call.func, "id", "")
 
 
-def _in_code(source: str) -> set[str]:
-    """Its strings, the words of its magics, and the paths of the modules that it imports."""
+def _in_code(source: str, path: str) -> set[str]:
+    """Its strings, the words of its magics, and the paths of the modules that it imports.
+    `path` is that of its file, or the name of its cell."""
     tree = syntax.parse(source)
     nodes = ast.walk(tree) if tree else ()
     texts = {syntax.literal_text(node) for node in nodes if isinstance(node, ast.expr)}
     is_python = tree and not source.lstrip().startswith("%%")
     for line in _MAGIC_LINE.findall(source) if is_python else [source]:
         texts.update(re.split(r"""[\s"'(),;<>|]+""", line))
-    for module in syntax.imports(source):
-        texts |= {f"{module.replace('.', '/')}{ending}" for ending in (".py", "/*.py")}
+    imported = [module.split(".") for module in syntax.imports(source)]
+    if "/" in path:  # code in a package needs that package
+        own = path.removesuffix(".py").split("/")
+        imported += [own, *(_relative_imports(tree, own) if tree else ())]
+    for parts in imported:
+        texts.add(f"{'/'.join(parts)}.py")
+        texts.update(f"{'/'.join(parts[:end])}/__init__.py" for end in range(1, len(parts) + 1))
     return texts
+
+
+def _relative_imports(tree: ast.AST, own: list[str]) -> Iterator[list[str]]:
+    """In net/layers.py, `from .a import b` gives net.a, and net.a.b, which may be no module."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            module = own[: -node.level] + (node.module.split(".") if node.module else [])
+            yield from (module, *([*module, alias.name] for alias in node.names))
 
 
 def _with_modules(
