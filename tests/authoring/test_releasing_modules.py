@@ -3,10 +3,13 @@
 import pytest
 from authored import generate, hidden, nbgrader_generate, plan_of, released, settings_of
 from courses import Course, cell, notebook
+from nbgrader.converters import NbGraderException
 from warm import warm_workers  # noqa: F401
 from with_modules import LAYERS, LOSS, SECRET, layers
 
+from nbjudge.authoring import lint
 from nbjudge.course.assignment import unreleased_edits
+from nbjudge.course.version import from_source
 from nbjudge.errors import CannotRun
 
 STUB = "def loss(a, b):\n    # Your code here\n    raise NotImplementedError()\n"
@@ -25,6 +28,9 @@ def test_nbgraders_own_command_releases_stubs_through_the_hook(course):
     assert files["ps/loss.py"].decode() == STUB
     assert files["ps/net/given.py"] == b"OFFSET = 10\n"
     assert unreleased_edits(settings_of(course), plan_of(course)) == []
+    course.author(LOSS + hidden("assert loss(1, 1) == 0"), "loss.py")
+    with pytest.raises(NbGraderException, match="Move it to a test cell"):
+        nbgrader_generate(course)
 
 
 def test_the_courses_own_markers_and_stub_are_used(tmp_path):
@@ -55,6 +61,18 @@ def test_stray_copies_are_not_released_even_if_the_course_ignores_nothing(course
     generate(course)
     paths = [file.path for file in plan_of(course).files]
     assert paths == ["loss.py", "net/__init__.py", "net/given.py", "net/layers.py"]
+
+
+def test_a_copy_of_a_module_or_of_a_file_that_is_kept_back_is_known_by_its_name(tmp_path):
+    course = layers(tmp_path, more=[cell(hidden("open('key.csv')"), "key", "test", 1)])
+    copies = ["loss.py~", "#loss.py#", "loss.bak", "loss.py.txt", "loss-Copy1.py", "loss (1).py"]
+    copies += ["net/layers.py.orig", ".key.csv.swp", "key.csv.bak", "key — копия (2).csv"]
+    others = ["key.csv", "loss.csv", "loss2.py", "key", "net/given.py~", "net/key (1).csv"]
+    for path in copies + others:
+        course.author("", path)
+    ours = settings_of(course)
+    faults = lint.in_files(ours, from_source(ours, "ps"))
+    assert {fault.partition(" looks like a copy")[0] for fault in faults} == set(copies)
 
 
 def test_a_hidden_file_or_a_quoted_marker_makes_no_module(course):
@@ -91,7 +109,9 @@ def test_a_modules_package_is_released_though_only_hidden_tests_import_it(tmp_pa
     [
         ("loss.py", LOSS.replace("### BEGIN SOLUTION", ""), "loss.py: each `BEGIN SOLUTION` needs"),
         ("loss.py", LOSS.replace("SOLUTION", "SOLUTON"), "loss.py: `### BEGIN SOLUTON` looks like"),
-        ("loss.py", LOSS + hidden("assert loss(1, 1) == 0"), "loss.py holds a solution or hidden"),
+        ("loss.py", LOSS + hidden("assert loss(1, 1) == 0"), "does not work in a module"),
+        ("loss.py", LOSS + hidden("").replace("DD", "D"), "misspelt `BEGIN HIDDEN TESTS`"),
+        ("loss.py~", "def loss(a, b): return abs(a - b)", "looks like a copy of loss.py"),
         ("old.py", f"def double(x):\n    return {SECRET}", "holds the answer to net/layers.py"),
         ("loss_solution.py", LOSS, "is named like a solutions file"),
         ("loss.py", LOSS.replace("abs", ""), "cell loss: the reference answer earns 0"),

@@ -4,7 +4,7 @@ from nbconvert.exporters import NotebookExporter
 from nbgrader.apps.api import NbGraderAPI
 from nbgrader.converters import GenerateAssignment
 
-from nbjudge.authoring import release
+from nbjudge.authoring import lint, release
 from nbjudge.bridge.takeover import take_over
 from nbjudge.course import version
 from nbjudge.course.convert import convert, converter_for
@@ -57,6 +57,7 @@ def _generate(course: Course, name: str, converter: GenerateAssignment) -> list[
             stem: notebooks[stem] for stem in chosen if converter.force or stem not in earlier
         }
     content = version.from_source(course, name, notebooks)
+    release.refuse(name, list(lint.in_files(course, content)))
     about_marks: list[str] = []
     if converter.no_database:
         with release.staged(course, name, content):

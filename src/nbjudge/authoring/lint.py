@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from nbgrader.preprocessors import ClearHiddenTests, ClearMarkScheme, ClearSolutions
@@ -26,6 +27,15 @@ SOLUTION_NAME = re.compile(
     rf"{_SOLUTIONS}([\W\d_]*(/|(\.\w+)*$)|[^/]*\.(py|ipynb|md|txt|tex|pdf|html|docx?|zip)$)"
     r"|(^|/)(answers|ответы)\.",
     re.IGNORECASE,
+)
+# What editors and file managers add to the name of a backup or a second copy.
+COPY_MARK = re.compile(
+    r"^[.#]|^(copy of|копия) |(\.~\d+)?~$|#$|\.(bak|orig|old|save|sw[op])$|(?<=\.py)\.txt$"
+    r"|( ?\(\d+\)|[ —-]{1,3}(copy|копия) ?\d*)+(?=\.\w+$)",
+    re.IGNORECASE,
+)
+MOVE_IT = (
+    "Move it out of the assignment's folder, rename it, or add it to c.CourseDirectory.ignore."
 )
 HOMES = {Role.ANSWER: "an answer cell", Role.TEST: "a test cell", Role.TASK: "a task cell"}
 Markers = dict[Role, tuple[str, str]]
@@ -64,10 +74,9 @@ def in_source(course: Course, assignment: str) -> Iterator[str]:
             if role is Role.TEST and stamp.get("points"):
                 faults += _always_true(source)
             yield from (f"{path.name}, cell {stamp.get('grade_id') or number}: {f}" for f in faults)
-    solution = {Role.ANSWER: marks[Role.ANSWER]}
     for file in files(course, assignment, course.layout.source, ending=".py")[0]:
         if not is_under_hidden(file.path):
-            yield from (f"{file.path}: {f}" for f in _misspelt(python_text(file.content), solution))
+            yield from (f"{file.path}: {f}" for f in _misspelt(python_text(file.content), marks))
 
 
 def _regions(
@@ -121,6 +130,24 @@ def _always_true(source: str) -> Iterator[str]:
             yield f"the assert on line {node.lineno} cannot fail: its brackets make a tuple."
 
 
+def in_files(course: Course, content: Version) -> Iterator[str]:
+    """Leaks through modules and hidden files. Even nbgrader's own command must refuse these."""
+    modules = {module.path for module in content.modules}
+    secret = {PurePosixPath(path) for path in (*modules, *content.unreleased)}
+    originals = {path.with_suffix(""): path for path in sorted(secret)} | {p: p for p in secret}
+    marks = markers(course)
+    for file in content.given:
+        path = PurePosixPath(file.path)
+        plain = path.parent / COPY_MARK.sub("", path.name)
+        if plain != path and (original := originals.get(plain)):
+            yield (
+                f"{path} looks like a copy of {original}, and would be given to students. {MOVE_IT}"
+            )
+        for role, (begin, _) in marks.items() if file.path in modules else ():
+            if begin in python_text(file.content):
+                yield f"{path}: `{begin}` does not work in a module. Move it to {HOMES[role]}."
+
+
 def in_release(course: Course, content: Version, plan: Plan) -> Iterator[str]:
     """Looks at the very files that students would get."""
     known = [marker for pair in markers(course).values() for marker in pair]
@@ -145,10 +172,7 @@ def in_release(course: Course, content: Version, plan: Plan) -> Iterator[str]:
         is_suspect = SOLUTION_NAME.search(file.path) and not is_theirs
         named = "is named like a solutions file" if is_suspect else ""
         if reason := named or _gives_away(file, known, solutions):
-            yield (
-                f"{file.path} {reason}, and would be copied to students. Move it out of the "
-                "assignment's folder, rename it, or add it to c.CourseDirectory.ignore."
-            )
+            yield f"{file.path} {reason}, and would be copied to students. {MOVE_IT}"
 
 
 def _solutions(plan: Plan) -> dict[str, str]:

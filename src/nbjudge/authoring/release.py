@@ -40,10 +40,11 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
     course.require(name)
     converter = converter_for(course, name)
     converter.run_pre_convert_hook()
-    _refuse(name, list(lint.in_source(course, name)))
+    refuse(name, list(lint.in_source(course, name)))
     content = version.from_source(course, name)
+    refuse(name, list(lint.in_files(course, content)))
     plan = plan_of(course, name, content)
-    _refuse(name, list(lint.in_release(course, content, plan)))
+    refuse(name, list(lint.in_release(course, content, plan)))
     preflight.check_kernels(course, plan)
     report = reference.prove(course, plan)
     if report.faults and plan.hidden:
@@ -51,15 +52,15 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
             f"Note that only tests can read {some(plan.hidden, MOST_LISTED)}. If an answer "
             f"needs one of these, keep it out of {source.HIDDEN} and link to it in the statement."
         )
-        _refuse(name, [*report.faults, advice])
-    _refuse(name, report.faults)
+        refuse(name, [*report.faults, advice])
+    refuse(name, report.faults)
     backup, about_marks = publish(course, name, content, confirm)
     converter.run_post_convert_hook()
     remarks = about_files(course, name, content) + report.unprotected + about_marks
     return Released(_summary(plan), remarks, backup)
 
 
-def _refuse(name: str, faults: list[str]) -> None:
+def refuse(name: str, faults: list[str]) -> None:
     if faults:
         raise CannotRun("\n  ".join([f"{name} was not released:", *faults]))
 
