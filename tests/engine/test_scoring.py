@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from courses import answered, cell, find, inserted, notebook
-from engine import grader_of, hand_in, plan_of, points, unprotected
+from engine import grader_of, hand_in, plan_of, points
 
 from nbjudge.engine.pool import Pool
 from nbjudge.model.assignment import File, Limits
@@ -184,29 +184,6 @@ def test_a_figure_is_drawn_for_a_test_that_reaches_it_by_another_name(between):
     )
     with grader_of(source) as grader:
         assert points(hand_in(grader, answered(source, a=start + "c=[0, 1])"))) == {"test": 2}
-
-
-@pytest.mark.parametrize(
-    ("also", "test", "is_skipped"),
-    [
-        ("ax = plt.gca()", "data == [1, 2]", True),
-        ("ax = plt.gca()", "ax.lines", False),
-        ("data.append(3)", "same == [1, 2, 3]", False),
-        ("np.random.rand()", "np.random.rand() > 0", False),
-        ("np.set_printoptions(precision=1)", "str(np.array([0.11])) == '[0.1]'", False),
-    ],
-)
-def test_the_judge_skips_a_given_figure_only_if_no_test_needs_its_cell(also, test, is_skipped):
-    source = notebook(
-        cell("import matplotlib.pyplot as plt, numpy as np\nsame = data = [1, 2]"),
-        cell("x = 1", "a", "answer"),
-        cell(f"plt.plot(data)\n{also}"),
-        cell(f"assert x == 1 and {test}", "test", "test", 1),
-    )
-    with grader_of(source) as grader:
-        result = hand_in(grader, source)
-        assert (points(result), result.notes, unprotected(grader)) == ({"test": 1}, (), {})
-        assert grader.surveys["a"].illustrations == ((2,) if is_skipped else ())
 
 
 @pytest.mark.parametrize("options", [{}, {"isolated": False}], ids=["judged", "unprotected"])

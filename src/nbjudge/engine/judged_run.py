@@ -45,9 +45,8 @@ class JudgedRun(PlainRun):
 
     def _given(self, code: Code) -> Run:
         survey = self.setting.survey
-        source = "" if code.slot in survey.illustrations else code.cell.source
         skipped, resumed = survey.skipped.get(code.slot, ()), code.slot in survey.resumed
-        return Run(code.label, source, False, code.classes, skipped, resumed)
+        return Run(code.label, code.cell.source, False, code.classes, skipped, resumed)
 
     def _catch_up(self, slot: int) -> None:
         """Make the judge run the given cells above this slot."""

@@ -173,7 +173,6 @@ class _Search:
         """Repeat the judged run until it learns nothing new. Also return the tests whose result
         still differs from the plain run's, with the reason."""
         while True:
-            survey = replace(survey, illustrations=())
             setting = replace(self._setting, survey=survey, pictures=survey.pictures)
             run = WatchedJudgedRun(self._steps, setting, self._adopted).run()
             survey = run.learned()
@@ -201,8 +200,6 @@ class _Search:
         setting = replace(setting, drawn=figures.for_graders(self._steps)).unseen(self._steps)
         run = JudgedRun(self._steps, setting).run()
         failing = self._differences(run)
-        if failing and survey.illustrations:
-            return self._confirm(replace(survey, illustrations=()))
         if failing and survey.leading:
             return self._confirm(replace(survey, leading=()))
         return survey, failing

@@ -101,7 +101,6 @@ class WatchedJudgedRun(JudgedRun):
         self._skipped = dict(setting.survey.skipped)
         self._unprotected = dict(setting.survey.unprotected)
         self._patches = dict(setting.survey.patches)
-        self._illustrations: list[int] = []
         sources = [step.source for step in steps.all if not step.is_test]
         self._links: dict[str, set[str]] = defaultdict(set)  # what each function or class reads
         for name, tool in (pair for source in sources for pair in tools_of(source).items()):
@@ -121,7 +120,6 @@ class WatchedJudgedRun(JudgedRun):
             skipped=self._skipped,
             unprotected=self._unprotected,
             patches=self._patches,
-            illustrations=tuple(self._illustrations),
         )
 
     def _run_all(self) -> None:
@@ -146,14 +144,8 @@ class WatchedJudgedRun(JudgedRun):
         if step.code.cell.role is Role.ANSWER:
             self._theirs |= changed.union(step.code.cell.defines)
             self.changed_modules |= {module for module, _ in _changed_variables(before, after)}
-            return
-        changed |= syntax.binds(step.source)
-        self._compare(step, changed)
-        script = self.steps.script
-        needed = script.given_reads.union(*(t.reads | t.quoted for t in script.tests.values()))
-        has_effect = changed & needed or after.random != before.random or after.wrote_files
-        if self.executions[step.label].shows_figure and not has_effect:
-            self._illustrations.append(step.slot)
+        else:
+            self._compare(step, changed | syntax.binds(step.source))
 
     def _compare(self, step: Step, changed: set[str]) -> None:
         self._look(self.judge)

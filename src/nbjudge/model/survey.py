@@ -27,7 +27,6 @@ class Survey(Struct, frozen=True, omit_defaults=True):
     skipped: dict[int, tuple[int, ...]] = {}  # a given cell's statements that need an answer
     resumed: tuple[int, ...] = ()  # given cells that go on with the last one's random numbers
     leading: tuple[int, ...] = ()  # the first given cells, which do the same for every student
-    illustrations: tuple[int, ...] = ()  # given cells that only show a figure; the judge skips them
     files: bool = False  # files that either side writes are copied to the other
     changed_files: tuple[str, ...] = ()  # the instructor's files that the answers rewrite
     modules: tuple[str, ...] = ()  # modules that students write or hand in
