@@ -8,6 +8,7 @@ import pytest
 
 from nbjudge.model.assignment import Assignment, File, Plan
 from nbjudge.submission import modules
+from nbjudge.submission.files import replaced
 
 STUB = "def forward(x):\n    raise NotImplementedError()\ndef backward(x):\n    pass\n"
 ANSWER = STUB.replace("raise NotImplementedError()", "return x")
@@ -84,6 +85,24 @@ def test_a_person_is_asked_about_two_answers_unless_they_are_the_same():
     assert found == {"net/layers.py": ANSWER}
     assert flags == ["net/layers.py was graded, but other answers are in layers (1).py."]
     assert not find({"net/layers.py": ANSWER, "layers (1).py": ANSWER.replace("\n", "\r\n")})[1]
+
+
+@pytest.mark.parametrize("name", ["net/layers.py", "layers (1).py", "ann.py"])
+@pytest.mark.parametrize("line", ["import mine", "from .mine import forward as fast"])
+def test_a_helper_that_the_module_imports_is_not_taken_for_it(name, line):
+    unfinished = f"{line}\n{ANSWER}    raise NotImplementedError()"
+    assert find({name: unfinished, "mine.py": OTHER}) == ({"net/layers.py": unfinished}, [])
+
+
+def test_of_two_answers_the_one_that_is_named_after_the_module_is_graded():
+    found, flags = find({"layers (1).py": ANSWER, "try.py": f"import layers\n{OTHER}"})
+    assert (found, len(flags)) == ({"net/layers.py": ANSWER}, 1)
+
+
+def test_a_given_module_is_flagged_only_if_the_student_has_edited_it():
+    plan = plan_with({"layers.py": STUB})
+    assert not replaced(files_of({"checks.py": "\ufeff" + HELPER.replace("\n", "\r\n")}), plan)
+    assert replaced(files_of({"checks.py": HELPER + "x = 1"}), plan)
 
 
 def test_modules_of_one_name_are_told_apart_by_folder_or_content_and_never_by_a_guess():

@@ -1,5 +1,6 @@
 """Reads the files of one submission, within the limits and following no link."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -124,5 +125,7 @@ def other_answers(graded: str, others: list[str]) -> Note:
 
 
 def _same_lines(first: bytes, second: bytes) -> bool:
-    """Git and editors change the ends of lines in a file that no one has edited."""
+    """Git and editors change the ends of lines and the byte-order mark of a file that no one has
+    edited."""
+    first, second = first.removeprefix(BOM_UTF8), second.removeprefix(BOM_UTF8)
     return first == second or first.splitlines() == second.splitlines()

@@ -22,6 +22,7 @@ _ENDING = re.compile(r"(\.py( ?\(\d+\))?)+(\.txt)?$|\.txt$", re.IGNORECASE)
 _COPY = re.compile(r"^((copy of|копия) )+|( ?\(\d+\)|[ -]\d+|[ —-]{1,3}(copy|копия)){1,5}$")
 # The server calls this on uploads, so the code is searched and not parsed.
 _DEFINITION = re.compile(r"^(?:(?:async def|def|class) +(\w+)|(\w+) *=)", re.MULTILINE)
+_IMPORT = re.compile(r"^[ \t]*(?:from|import) .*", re.MULTILINE)
 Copies = dict[str, list[File]]  # by the module's path: the student's files that may be it
 
 
@@ -126,6 +127,20 @@ def _defined(file: File) -> set[str]:
     return {function or variable for function, variable in found}
 
 
+def _without_helpers(copies: Sequence[File], stub: File) -> list[File]:
+    """A file of the student's own that their module imports may define the same names."""
+    small = (file for file in copies if len(file.content) <= LARGEST_MB * MB)
+    imported = {
+        word
+        for file in small
+        if _is_answer(file, stub)
+        for line in _IMPORT.findall(python_text(file.content))
+        for word in re.findall(r"\w+", line)
+        if word != PurePosixPath(file.path).stem
+    } - {PurePosixPath(stub.path).stem}
+    return [file for file in copies if PurePosixPath(file.path).stem not in imported] or [*copies]
+
+
 def _choose(copies: Sequence[File], stub: File, folder: PurePosixPath) -> tuple[File, list[Note]]:
     """Of several copies, the one with the fewest parts left to do; then the one with its name."""
 
@@ -135,8 +150,10 @@ def _choose(copies: Sequence[File], stub: File, folder: PurePosixPath) -> tuple[
     def rank(file: File) -> tuple[object, ...]:
         left_to_do = file.content.count(b"raise NotImplementedError")
         is_in_place = PurePosixPath(file.path) == folder / stub.path
-        return _is_answer(file, stub), -left_to_do, is_in_place, has_its_name(file), file.path
+        names = has_its_name(file), _plain_name(file.path) == _plain_name(stub.path)
+        return _is_answer(file, stub), -left_to_do, is_in_place, names, file.path
 
+    copies = _without_helpers(copies, stub)
     best = max(copies, key=rank)
     lines = _lines(best)
     if rivals := [file.path for file in copies if _is_answer(file, stub) and _lines(file) != lines]:
