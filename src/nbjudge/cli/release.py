@@ -20,7 +20,8 @@ def release(
     def confirm(lost: Mapping[str, int]) -> bool:
         for cell, count in lost.items():
             typer.echo(
-                f"{cell} is gone from the source, but holds {count} manual marks or comments."
+                f"{cell} is gone from the source or has another type, "
+                f"but holds {count} manual marks or comments."
             )
         return yes or confirmed("Remove them? The gradebook is backed up first.")
 
