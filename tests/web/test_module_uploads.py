@@ -9,7 +9,7 @@ from courses import cell, write
 from servers import Server, exported, links_in, multipart
 from with_modules import LAYERS, LOSS, RIGHT_LAYERS, RIGHT_LOSS, WRONG_LAYERS, layers
 
-ROSTER = "student\nann\nbob\ncid\ndan\neva\n"
+ROSTER = "student\nann\nbob\ncid\ndan\neva\nfay\n"
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,17 @@ def test_a_file_of_their_own_at_the_top_of_a_zip_lies_beside_the_notebook(server
         for name, content in (files | {"own.py": RIGHT_LOSS}).items():
             archive.writestr(name, content)
     assert upload(server, "dan", {"ps.zip": packed.getvalue()}).json["score"] == 4
+
+
+def test_a_name_as_macos_writes_it_is_found_by_the_code(server):
+    reading = "exec(open('caf\u00e9.txt').read())".encode()
+    files = work(server) | {"loss.py": reading, "cafe\u0301.txt": RIGHT_LOSS.encode()}
+    assert upload(server, "fay", files).json["score"] == 4
+
+
+def test_a_damaged_zip_is_named_as_the_cause_of_a_missing_module(server):
+    reply = upload(server, "fay", {"ps.zip": b"PK\x03\x04 and no more"})
+    assert reply.status == 422 and "ps.zip cannot be read" in reply.json["error"]
 
 
 def test_the_untouched_download_is_no_attempt_even_after_a_second_release(server, tmp_path):

@@ -1,7 +1,7 @@
 """One student's attempts at one assignment, as they or a grader see them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from nbjudge.course.book import read
 from nbjudge.gradebook import calendar
 from nbjudge.intake import folders, limits
-from nbjudge.model.assignment import File
+from nbjudge.model.assignment import File, Limits
 from nbjudge.model.marks import Standing
 from nbjudge.model.notes import Kind, Note, note
-from nbjudge.submission import modules
+from nbjudge.submission import archives, modules
 from nbjudge.submission.archives import Member, printable
 from nbjudge.submission.files import work_in
 from nbjudge.web.replies import Refusal
@@ -128,4 +128,15 @@ def require_modules(edition: Edition, files: Mapping[str, bytes]) -> None:
             "notebook and all its .py files together, even those that you have not changed.",
             files=", ".join(missing),
         )
-        raise Refusal(422, cause)
+        notes = [*islice(_unread(uploaded, edition.plan.limits), 1), cause]
+        raise Refusal(422, " ".join(map(edition.say, notes)))
+
+
+def _unread(files: list[File], bounds: Limits) -> Iterator[Note]:
+    """A module may seem to be missing because its zip is damaged, or needs a password."""
+    for file in (each for each in files if archives.is_zip(each.path)):
+        try:
+            members = archives.zipped(file.path, file.content, bounds)
+            yield from (m.refusal for m in members if m.refusal and m.path.endswith(".py"))
+        except archives.DAMAGE as error:
+            yield archives.unreadable(file.path, error)

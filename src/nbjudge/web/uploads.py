@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import unicodedata
 from collections.abc import AsyncGenerator, AsyncIterator
 
 from starlette.datastructures import FormData, UploadFile
@@ -27,7 +28,7 @@ async def receive(request: Request, limit_mb: int) -> AsyncIterator[dict[str, Up
         files = [f for _, f in form.multi_items() if isinstance(f, UploadFile) and f.filename]
         if not files:
             raise _no_file()
-        named = {re.split(r"[/\\]", str(file.filename))[-1]: file for file in files}
+        named = {_name(file): file for file in files}
         if len(named) < len(files) or not all(map(_is_usable, named)):
             raise Refusal(400, note("A file's name is too long, odd or repeated. Rename the file."))
         yield named
@@ -41,6 +42,11 @@ async def whole_body(request: Request, limit_mb: int, too_large: Refusal) -> byt
             return b"".join([chunk async for chunk in _body(request, limit_mb, too_large)])
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, note("The upload broke off. Try again.")) from None
+
+
+def _name(file: UploadFile) -> str:
+    """macOS writes й as two characters, and code that opens the file has it as one."""
+    return unicodedata.normalize("NFC", re.split(r"[/\\]", str(file.filename))[-1])
 
 
 def _is_usable(name: str) -> bool:
