@@ -14,10 +14,11 @@ from desks import expect
 from processes import wait_for
 from servers import HALF_RIGHT, HIDDEN_FILE, HIDDEN_INPUT, configured, work
 
-STUDENTS = "ann boris chen dana emil fay gleb hana ivan june kim lev mia"
+STUDENTS = "ann boris chen dana emil fay gleb hana ivan june kim lev mia nina olga"
 DONE = {"why": "It has the factor 2.", "example": "print(double(4))"}
 JSON = "application/json"
 DUE = datetime.now(UTC).replace(microsecond=0) + timedelta(days=3, hours=12)
+NO_TIME = "from nbjudge.web import cautions; cautions.MARGIN = 10 * 86_400"
 SETTINGS = f"""
 c.NbJudge.timezone = "Asia/Yekaterinburg"
 c.NbJudge.due_dates = {{"doubling": "{DUE.isoformat()}"}}
@@ -111,6 +112,23 @@ def test_the_last_attempt_and_a_deadline_just_passed_are_asked_about(course, ser
         assert stopped.status == 409 and "Nothing was handed in" in stopped.text
         assert "?agreed=late" in server.get(server.address("emil")).text
         assert server.hand_in("emil", work(course)).json["attempt"] == 1
+
+
+@pytest.mark.parametrize("end", ["close = {!r}", "due_dates = {{'doubling': {!r}}}"])
+def test_no_check_is_waited_for_just_before_the_close_or_the_deadline(course, tmp_path, end):
+    course = course.copy(tmp_path / "course")
+    course.configure(f"c.NbJudge.{end.format((DUE + timedelta(days=1)).isoformat())}")
+    with servers.Server(course, prepare=NO_TIME) as server:
+        assert post(server, "nina", "/check", work(course, "double = None")).json == {"agreed": ""}
+
+
+def test_a_failed_check_names_a_file_that_was_left_out(course, server):
+    files = {
+        "tasks.ipynb": work(course, "from code import double"),
+        "code.py": servers.RIGHT.encode(),
+    }
+    reply = server.request("POST", server.address("olga", "/check"), *servers.multipart(files))
+    assert "code.py was left out: it would hide an installed module." in reply.json["html"]
 
 
 def test_held_marks_stay_held(course, server):

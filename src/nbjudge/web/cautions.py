@@ -1,5 +1,6 @@
 """What a student is told before they use an attempt, so that they can still stop."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -15,6 +16,7 @@ from nbjudge.web.rehearsals import Rehearsal
 from nbjudge.web.site import Edition
 
 ALL = ("last", "late")
+MARGIN = 30  # seconds that a check leaves a student before the deadline or the close
 _BLANK = Outcome(Verdict.NOT_ANSWERED, 0)
 
 
@@ -58,6 +60,14 @@ def _cost(history: StudentAttempts, moment: datetime) -> Iterator[Note]:
             yield note("The bonus is reduced too.")
     if any(upload.uses_attempt and not upload.late for upload in history.uploads):
         yield note("It cannot lower the mark that you earned on time.")
+
+
+def seconds_to_spare(history: StudentAttempts, moment: datetime) -> float:
+    """For a check. Waiting for it must not make the work late, or miss the close."""
+    dates = history.calendar
+    ends = (dates.due and dates.due + dates.grace, dates.closes)
+    left = ((end - moment).total_seconds() for end in ends if end and end >= moment)
+    return min(left, default=math.inf) - MARGIN
 
 
 def about_missing(result: Result) -> Note | None:

@@ -107,8 +107,14 @@ class StudentPages:
             if await self._write(partial(check, history, files, calendar.now())):
                 return JSONResponse({"agreed": ""})  # the same files use no attempt
             await self._write(partial(require_modules, edition, files))
-            rehearsal = await self._rehearsal(allowance, edition, files)
-        return await asyncio.to_thread(_cautions, history, rehearsal)
+            rehearsal = None
+            if (spare := cautions.seconds_to_spare(history, calendar.now())) > 0:
+                run = asyncio.shield(self._rehearsal(allowance, edition, files))
+                try:
+                    rehearsal = await asyncio.wait_for(run, spare)
+                except TimeoutError:
+                    spare = 0
+        return await asyncio.to_thread(_cautions, history, rehearsal, spare > 0)
 
     async def _rehearsal(
         self, allowance: Allowance, edition: Edition, files: dict[str, bytes]
@@ -226,12 +232,12 @@ def _store(edition: Edition, student: str, files: dict[str, bytes], now: datetim
     edition.standings.changed([student])
 
 
-def _cautions(history: StudentAttempts, rehearsal: Rehearsal | None) -> Response:
+def _cautions(history: StudentAttempts, rehearsal: Rehearsal | None, has_time: bool) -> Response:
     """With no `html` there is nothing to say, and the page hands the files in at once."""
     problem = rehearsal.result.problem if rehearsal else None
     if rehearsal and (rehearsal.result.untouched or (problem and problem.kind is Kind.REMARK)):
         return JSONResponse({"agreed": ",".join(cautions.ALL)})  # it will be refused at no cost
-    is_unchecked = not rehearsal or bool(problem and problem.kind is Kind.FAULT)
+    is_unchecked = bool(problem and problem.kind is Kind.FAULT) if rehearsal else has_time
     about_attempt = cautions.about_attempt(history, calendar.now())
     failures = (
         list(cautions.failures(history.edition, rehearsal)) if rehearsal and not problem else []
@@ -246,6 +252,7 @@ def _cautions(history: StudentAttempts, rehearsal: Rehearsal | None) -> Response
         is_unchecked=is_unchecked,
         missing=missing,
         failures=failures,
+        about_files=rehearsal.result.notes if rehearsal else (),
         has_passed=bool(rehearsal and rehearsal.telling and not missing),
     )
 
