@@ -139,3 +139,9 @@ def test_a_flag_cleared_under_format_1_stays_cleared(stored):
     assert not standings(course)["boris"].flagged
     course.query("UPDATE submitted_notebook SET flagged = 1")
     assert [str(flag) for flag in standings(course)["boris"].flags] == ["Two answers."]
+
+
+def test_forget_names_the_backup_that_still_holds_the_student(stored, tmp_path):
+    told = stored(2, "lab").nbjudge("forget", "egor", "--yes").text
+    [backup] = tmp_path.glob("gradebook.db.*.backup")
+    assert backup.name in told

@@ -91,6 +91,7 @@ def test_a_task_has_one_open_query_and_a_refused_one_keeps_its_text(course, serv
     assert ask(server, "ann", "why", " ").status == 400
     assert (ask(server, "fay").status, ask(server, "emil").status) == (404, 403)
     assert len(marking.records(course, "ann")) == 1
+    course.nbjudge("excuse", "doubling", "ann")  # she is still owed a reply
     assert "A query about" in course.nbjudge("export", "doubling", "-o", "a.csv", expect=1).text
 
     reply(server, "ann", "It is right.")

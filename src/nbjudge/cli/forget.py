@@ -38,3 +38,6 @@ def forget(
         "They remain in files that were made before now: downloads, reports, exports, backups "
         "and nbgrader's exchange folder. Grading a download that holds their work brings them back."
     )
+    # If the gradebook had an earlier format, this very command has just made a backup.
+    if backups := sorted(path.name for path in course.layout.root.glob("gradebook.db.*.backup")):
+        typer.echo(plain(f"These backups of the gradebook may hold them: {', '.join(backups)}."))

@@ -21,7 +21,7 @@ def needs_a_person(assignment: Assignment, standings: Sequence[Standing]) -> lis
     """Of two flags the rarer comes first, as it is the easier to miss."""
     titles = Titles(assignment)
     groups: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
-    for standing in (each for each in standings if not each.excused):
+    for standing in standings:
         for ranked in _ranked(standing, titles):
             groups[ranked][standing.student.id] = None
 
@@ -34,9 +34,11 @@ def needs_a_person(assignment: Assignment, standings: Sequence[Standing]) -> lis
 
 
 def _ranked(standing: Standing, titles: "Titles") -> Iterator[tuple[int, str]]:
-    yield from ((FLAGGED, titles.say(flag, standing)) for flag in standing.flags)
     for query in standing.open_queries:
         yield ASKED, f"A query about {titles.asked(query)} waits for a reply on the server."
+    if standing.excused:  # their mark is not needed, but they are still owed a reply
+        return
+    yield from ((FLAGGED, titles.say(flag, standing)) for flag in standing.flags)
     if problem := standing.result.problem:
         yield NOT_GRADED, f"not graded. {titles.say(problem, standing)}"
         return
