@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta
 
+import lms_files
 import pytest
 import warm
 from courses import Course, write
@@ -155,3 +156,46 @@ def test_an_assignment_with_no_date_and_no_work_yet_is_not_in_the_total(totals):
     exam.configure("c.NbJudge.assignments['later'] = {'weight': 5}")
     release(Course(exam.root, "later"))
     assert at(100) == before
+
+
+@pytest.mark.parametrize(
+    ("on_server", "in_moodle", "is_downloaded", "expected"),
+    [(-1, 1, False, 6), (-1, 1, True, 6), (1, -1, False, 5.4), (1, -1, True, 6)],
+)
+def test_a_platforms_time_is_not_given_to_an_attempt_from_the_server(
+    tmp_path, on_server, in_moodle, is_downloaded, expected
+):
+    """Unless the download shows that the same work was there earlier."""
+    course = problem_set(tmp_path / "course", DUE)
+    release(course)
+    roster = write(tmp_path / "class.csv", "student,name,email\nann,Ann Lee,ann@example.org")
+    course.nbjudge("invite", "--roster", roster)
+    hand_in(course, "ann", work(6), on_server)
+    course.grade()
+    time = f"{DEADLINE + timedelta(hours=in_moodle):%Y-%m-%d %H:%M}"
+    sheet = lms_files.worksheet(tmp_path / "sheet.csv", (1, "Ann Lee", "ann@example.org", time))
+    download = lms_files.pack(tmp_path / "all.zip", {lms_files.moodle("Ann Lee", 1): work(6)})
+    course.grade(*[download] * is_downloaded, "--roster", sheet, expect=0 if is_downloaded else 1)
+    assert score(course) == expected
+
+
+def test_pages_that_are_made_before_a_students_close_come_with_a_warning(tmp_path, monkeypatch):
+    course = problem_set(tmp_path / "course", DUE + 'c.NbJudge.close = "2027-03-02 18:00"')
+    release(course)
+    for name in ("leeann_41_900", "leebob_42_901"):
+        write(tmp_path / f"download/{name}_tasks.ipynb", work(6))
+    course.grade(tmp_path / "download", expect=None)
+    ann, bob = standings(course)
+
+    def told(hours, *command):
+        monkeypatch.setattr(calendar, "now", lambda: DEADLINE + timedelta(hours=hours))
+        return " ".join(course.nbjudge(*command, expect=None).text.split())
+
+    assert "takes late work until 2027-03-02" in told(1, "feedback", "ps", "--reveal")
+    assert "late work" not in told(25, "feedback", "ps", "--reveal")
+    course.nbjudge("extend", "ps", bob, "--days", 2)
+    assert "are held" not in told(25, "feedback", "ps")
+    course.configure('c.NbJudge.marks = "after_close"')
+    for command in [("feedback", "ps"), ("export", "ps", "-o", "pages.zip")]:
+        assert f"{bob}: their marks are held" in (said := told(25, *command)) and ann not in said
+        assert "are held" not in told(73, *command)

@@ -12,7 +12,7 @@ def feedback(
     ] = False,
 ) -> None:
     """Write each student's page in feedback/."""
-    from nbjudge.course.feedback import load_marks, reveal_warnings, write_pages
+    from nbjudge.course.feedback import held_warnings, load_marks, reveal_warnings, write_pages
     from nbjudge.gradebook.concerns import needs_a_person
     from nbjudge.gradebook.database import locked
     from nbjudge.settings import Course
@@ -29,4 +29,5 @@ def feedback(
         typer.echo("The pages show the hidden tests and mark schemes.")
         for warning in reveal_warnings(course, plan, standings):
             typer.echo(plain(warning))
-    raise typer.Exit(print_concerns([], needs_a_person(plan.assignment, standings)))
+    held = held_warnings(course, plan, standings)
+    raise typer.Exit(print_concerns(held, needs_a_person(plan.assignment, standings)))

@@ -27,7 +27,7 @@ from nbjudge.gradebook.teams import (
     load_works,
 )
 from nbjudge.model.assignment import Plan
-from nbjudge.model.marks import Student
+from nbjudge.model.marks import Status, Student
 from nbjudge.platforms import canvas, moodle, rosters, teams
 from nbjudge.platforms.identity import CANVAS, CANVAS_TEAM, MOODLE, Claim, Matcher
 from nbjudge.platforms.remarks import Remarks, some
@@ -41,6 +41,15 @@ Ids = dict[Claim, str]
 class Written(Struct, frozen=True):
     content: bytes
     holds: str  # in a few words, for the grader
+
+
+class Recipient(Struct, frozen=True):
+    owner: str  # whose pages they get
+    path: Callable[[str], str]  # in the zip, for a page's name
+
+
+def feedback_for(recipients: list[Recipient]) -> str:
+    return f"feedback for {_students(len(recipients))}"
 
 
 class Exporter:
@@ -144,9 +153,9 @@ class Exporter:
             c: holders.get(id, id) for c, id in ids.items() if id in holders or id in self._students
         }
 
-    def feedback_zip(self, reveal: bool = False, on_disk: bool = True) -> Written:
-        """The pages are made afresh, so those of an earlier `--reveal` are never packed."""
-        from nbjudge.course.feedback import Pages, reveal_warnings, write_pages
+    def recipients(self) -> list[Recipient]:
+        """Who gets pages in the zip of feedback. It draws no page, so it is quick."""
+        from nbjudge.course.feedback import held_warnings
 
         holders = self._holders()
         paths = self._canvas_paths() or self._moodle_paths()
@@ -156,24 +165,33 @@ class Exporter:
                 f"for {self._name}. Give Moodle's worksheet first: "
                 f"nbjudge grade {self._name} --roster FILE"
             )
+        with_pages = {s.student.id for s in self._standings if s.status is not Status.NOT_SUBMITTED}
+        owners = {id: owner for id in paths if (owner := holders.get(id, id)) in with_pages}
+        self.said.concerns += held_warnings(self._course, self._plan, self._standings)
+        if left := with_pages - {*owners.values()}:
+            self.said.concerns.append(f"{some(left, 30)}: no id on the platform, so no page.")
+        return [Recipient(owners[id], paths[id]) for id in sorted(owners)]
+
+    def feedback_zip(self, reveal: bool = False, on_disk: bool = True) -> Written:
+        """The pages are made afresh, so those of an earlier `--reveal` are never packed."""
+        from nbjudge.course.feedback import Pages, reveal_warnings, write_pages
+
+        recipients = self.recipients()
         if on_disk:
             written = write_pages(self._course, self._plan, self._standings, reveal)
             pages = {id: {p.name: p.read_bytes() for p in own} for id, own in written.items()}
         else:
             make = Pages(self._course, self._plan, reveal).files
-            pages = {s.student.id: own for s in self._standings if (own := make(s))}
+            pages = {s.student.id: make(s) for s in self._standings}
         if reveal:
             self.said.concerns += reveal_warnings(self._course, self._plan, self._standings)
-        owners = {id: owner for id in paths if (owner := holders.get(id, id)) in pages}
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for id, owner in sorted(owners.items()):
-                for name, page in pages[owner].items():
-                    archive.writestr(paths[id](name), page)
-        if left := pages.keys() - owners.values():
-            self.said.concerns.append(f"{some(left, 30)}: no id on the platform, so no page.")
+            for recipient in recipients:
+                for name, page in pages[recipient.owner].items():
+                    archive.writestr(recipient.path(name), page)
         shows = ", with the hidden tests shown" if reveal else ""
-        return Written(content.getvalue(), f"feedback for {_students(len(owners))}{shows}")
+        return Written(content.getvalue(), feedback_for(recipients) + shows)
 
     def _canvas_paths(self) -> dict[str, Callable[[str], str]]:
         """Canvas itself passes a comment on to the rest of a group."""

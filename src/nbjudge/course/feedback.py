@@ -1,8 +1,8 @@
 """Writes the feedback pages, beside the files that nbgrader's exchange needs to deliver them."""
 
 import stat
-from collections.abc import Callable, Sequence
-from datetime import UTC, timedelta
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from markupsafe import Markup
@@ -17,6 +17,7 @@ from nbjudge.intake.folders import small_file
 from nbjudge.model.assignment import Plan
 from nbjudge.model.marks import Standing, Status
 from nbjudge.model.results import Graded
+from nbjudge.platforms.remarks import some
 from nbjudge.reports import transcript
 from nbjudge.reports.feedback import Page
 from nbjudge.settings import Course
@@ -59,7 +60,32 @@ def reveal_warnings(course: Course, plan: Plan, standings: Sequence[Standing]) -
     ]
     if any(not standing.extended for standing in working):
         warnings.append(f"{plan.assignment.name} is not due yet, and the pages reveal its tests.")
+    elif closes := [s.closes for s in standings if _is_open(s) and not _has_time(s, grace)]:
+        warnings.append(
+            f"{plan.assignment.name} takes late work until {_last(closes)}, and the pages reveal "
+            "its tests."
+        )
     return warnings
+
+
+def held_warnings(course: Course, plan: Plan, standings: Sequence[Standing]) -> list[str]:
+    """Who would get a page with marks that the server still holds back from them."""
+    is_held = course.settings_for(plan.assignment.name).marks == "after_close"
+    held = [s for s in standings if _is_open(s) and s.status is not Status.NOT_SUBMITTED]
+    if not (is_held and held):
+        return []
+    return [
+        f"{some([s.student.id for s in held], 30)}: their marks are held until their close, but "
+        f"their pages show them. Do not send these pages before {_last(s.closes for s in held)}."
+    ]
+
+
+def _is_open(standing: Standing) -> bool:
+    return standing.closes is not None and calendar.now().replace(tzinfo=UTC) <= standing.closes
+
+
+def _last(times: Iterable[datetime | None]) -> str:
+    return f"{max(filter(None, times)):%Y-%m-%d %H:%M %Z}"
 
 
 def _grace(course: Course, plan: Plan) -> timedelta:

@@ -7,7 +7,7 @@ from nbconvert.exporters import Exporter
 from nbgrader.converters import GenerateFeedback
 
 from nbjudge.bridge.takeover import for_each_assignment, take_over
-from nbjudge.course.feedback import Pages, load_marks
+from nbjudge.course.feedback import Pages, held_warnings, load_marks
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook.database import locked
 from nbjudge.settings import Course
@@ -30,6 +30,8 @@ def _generate(course: Course, assignment: str, students: list[str], converter: A
                 converter.set_permissions(assignment, standing.student.id)
             converter.run_post_convert_hook()
     converter.log.info("Wrote feedback for %s.", assignment)
+    for warning in held_warnings(course, plan, standings):
+        converter.log.warning("%s", warning)
     if waiting := [standing.student.id for standing in standings if standing.waiting]:
         raise CannotRun(
             f"The pages of {', '.join(waiting)} say “not graded”: their work is new, or it or the "

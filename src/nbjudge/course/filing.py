@@ -13,7 +13,7 @@ from nbjudge.gradebook.schema import ARRIVAL, put
 from nbjudge.intake import downloads, folders
 from nbjudge.intake.downloads import Unpacked
 from nbjudge.model.assignment import Plan
-from nbjudge.model.records import Turn
+from nbjudge.model.records import Source, Turn
 from nbjudge.platforms.identity import CANVAS, MOODLE
 from nbjudge.platforms.parcels import Arrival, Parcel
 from nbjudge.platforms.remarks import Remarks, some
@@ -31,6 +31,7 @@ class Filing:
         self._first: list[str] = []  # owners who had no attempt before
         self._again: list[str] = []
         self._untimed: list[str] = []  # their new attempt has no time, though an earlier one had
+        self._same: set[str] = set()  # the download has the files of their latest attempt
 
     def run(self, parcels: Mapping[str, list[Parcel]], listed: Mapping[str, Listing]) -> None:
         course, said = self._course, self._said
@@ -135,10 +136,13 @@ class Filing:
                 f"{owner}: this download {holds} the one already here. To make it the latest, move "
                 f"{arrivals.submitted.relative_to(layout.root)} away and grade the download again."
             )
+        else:
+            self._same.add(owner)
         return turn is Turn.LATEST or (not turn and downloads.lead(last.arrival, before) >= 0)
 
     def _give_time(self, book: OpenBook, owner: str, listing: Listing) -> None:
-        """Gives the roster's time to their latest attempt, unless it is an earlier attempt's."""
+        """Gives the roster's time to their latest attempt, unless it is another attempt's. One from
+        the server keeps its own time, unless the platform had the same files before that."""
         arrivals, said, shown = book.dossier(owner).arrivals, self._said, book.calendar.shown
         last = arrivals.latest if arrivals.is_mirrored else None
         if listing.draft and last:
@@ -147,10 +151,18 @@ class Filing:
             return
         when, is_moodle = shown(listing.time), listing.claim.platform == MOODLE
         earlier = [each.time for each in arrivals.attempts.values() if each is not last]
+        is_upload = last is not None and last.source is Source.SERVER
+        was_there_first = last and last.time and listing.time < last.time and owner in self._same
         if not last:
             said.concerns.append(
                 f"{owner}: the roster has a hand-in at {when}, but no work is here."
             )
+        elif is_upload and not was_there_first:
+            if owner not in self._same and listing.time not in earlier:
+                said.concerns.append(
+                    f"{owner}: the roster has a hand-in at {when}, but their latest work here came "
+                    "through the server, and keeps its time. Give the download with this roster."
+                )
         elif is_moodle and earlier and last.time and listing.time < last.time:
             said.notes.append(f"{owner}: the worksheet is older than the time on record.")
         elif listing.time in earlier:
@@ -163,7 +175,7 @@ class Filing:
             arrivals.change(last, time=listing.time, due=book.policy(owner).calendar.due)
             self._untimed = [id for id in self._untimed if id != owner]
             change = f"{owner}: the hand-in time went from {shown(last.time)} to {when}."
-            if last.time and is_moodle:
+            if last.time and is_moodle and not is_upload:
                 said.concerns.append(
                     f"{change} Check that the download and the worksheet are both new."
                 )

@@ -10,11 +10,12 @@ from pathlib import Path
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from nbjudge.course.export import Exporter, Written
+from nbjudge.course.export import Exporter, feedback_for
 from nbjudge.errors import CannotRun
 from nbjudge.model.assignment import Plan
 from nbjudge.platforms.remarks import some
 from nbjudge.settings import Course
+from nbjudge.web import replies
 from nbjudge.web.apart import in_another_process
 from nbjudge.web.staff import Visit
 
@@ -38,32 +39,45 @@ def filled(visit: Visit) -> Response:
             written = exporter.worksheet(path, visit.text("column"), bool(visit.text("scale")))
     except CannotRun as error:
         return show(visit, str(error))
-    return show(visit, done=_done(exporter, written, "upload.csv"))
+    address = f"data:text/csv;base64,{base64.b64encode(written.content).decode()}"
+    return show(visit, done=_done(exporter, written.holds, address, "upload.csv"))
 
 
-async def feedback(visit: Visit) -> Response:
+def feedback(visit: Visit) -> Response:
+    """Only the remarks, and a link: the zip may be too large to lie in the page."""
+    try:
+        exporter = Exporter(visit.edition.course, visit.edition.plan)
+        holds = feedback_for(exporter.recipients())
+    except CannotRun as error:
+        return show(visit, str(error))
+    return show(visit, done=_done(exporter, holds, visit.address("feedback.zip")))
+
+
+async def feedback_zip(visit: Visit) -> Response:
     """In another process, since it draws the whole class's pages."""
     try:
-        cause, done = await in_another_process(partial(_packed, visit.edition.plan))
+        cause, content = await in_another_process(partial(_packed, visit.edition.plan))
     except EOFError:
-        cause, done = "The zip could not be made. Try again.", None
-    return await asyncio.to_thread(show, visit, cause, done)
+        cause, content = "The zip could not be made. Try again.", b""
+    if cause:
+        return await asyncio.to_thread(show, visit, cause)
+    return replies.download(f"{visit.edition.name}-feedback.zip", content)
 
 
-def _packed(plan: Plan) -> tuple[str, object]:
+def _packed(plan: Plan) -> tuple[str, bytes]:
     try:
-        exporter = Exporter(Course.here(), plan)
-        return "", _done(exporter, exporter.feedback_zip(on_disk=False), "feedback.zip")
+        return "", Exporter(Course.here(), plan).feedback_zip(on_disk=False).content
     except CannotRun as error:
-        return str(error), None
+        return str(error), b""
 
 
-def _done(exporter: Exporter, written: Written, name: str) -> object:
+def _done(exporter: Exporter, holds: str, address: str, name: str = "") -> object:
+    """`name` is for a file that lies in its address."""
     waiting = (f"{some(each.students)}: {each.text}" for each in exporter.concerns)
     return {
         "name": name,
-        "holds": written.holds,
-        "content": base64.b64encode(written.content).decode(),
+        "holds": holds,
+        "address": address,
         "notes": exporter.said.notes,
         "concerns": [*exporter.said.concerns, *waiting],
     }

@@ -45,6 +45,7 @@ class GraderPages:
             route("/{name}/fill", fill.show),
             route("/{name}/fill", fill.filled, "POST", takes_file=True),
             route("/{name}/pack", fill.feedback, "POST"),
+            route("/{name}/feedback.zip", fill.feedback_zip),
             route("/{name}/publish", confirm_release),
             route("/{name}/publish", publish, "POST"),
             route("/{name}/student", work.show),
