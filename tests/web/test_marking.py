@@ -3,6 +3,7 @@
 import base64
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin
 
 import browsers
@@ -11,6 +12,7 @@ import servers
 import warm
 from marking import COMMON, OTHER, click, fields, fits, go, manual, press
 from playwright.sync_api import expect
+from processes import wait_for
 from servers import exported, work
 
 from nbjudge.gradebook.rubrics import Item, Rubric
@@ -247,3 +249,48 @@ def test_a_change_to_the_rubric_reaches_work_that_waits_to_be_graded_again(cours
     click(first, "Save the rubric")
     course.grade(expect=None)
     assert manual(course, "why") == {"ann": 1, "boris": 1}
+
+
+def test_an_undo_brings_a_mark_back_with_its_items_as_they_are_now(course, server, first):
+    question(first, words=COMMON)
+    add_item(first, "No proof", -1)
+    press(first, "Enter")
+    warm.decide(course, "ann", "why", points=3)
+    question(first, words=OTHER)
+    edit(first, "points-0", "-2")
+    click(first, "Save the rubric")
+    assert manual(course, "why") == {"ann": 3, "boris": 1}
+    go(first, "/student?id=ann")
+    click(first, "Undo")
+    assert manual(course, "why") == {"ann": 1, "boris": 1}
+    click(first, "Undo")  # of the rubric's change, for her alone
+    assert manual(course, "why") == {"ann": 2, "boris": 1}
+
+
+def test_a_mark_cannot_slip_past_a_change_to_the_rubric_at_the_same_moment(course, browser):
+    # The change waits, just before it is written, until the mark is saved or 0.5 s have passed.
+    slow = """
+import pathlib, threading
+from nbjudge.web import marking_form
+def save(visit, *rest, real=marking_form.save, saved=threading.Event()):
+    if visit.text("points-0") == "-2":
+        pathlib.Path("changing").touch()
+        saved.wait(0.5)
+    found = real(visit, *rest)
+    if visit.text("action") == "save":
+        saved.set()
+    return found
+marking_form.save = save
+"""
+    with servers.Server(course, prepare=marking.FRUGAL + slow) as server:
+        page = browsers.tab(browser)
+        page.home = server.url + server.instructor
+        question(page, words=OTHER)
+        add_item(page, "No proof", -1)
+        address, form = page.url.removeprefix(server.url), fields(page)
+        page.close()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(server.post, address, form | {"points-0": "-2", "action": "edit"})
+            wait_for((course.root / "changing").exists)
+            reply = server.post(address, form | {"action": "save"})
+    assert "has been changed by" in reply.text and not manual(course, "why")

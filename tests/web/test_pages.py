@@ -190,7 +190,7 @@ def test_a_platforms_file_is_filled_in_as_the_command_does_it(course, server, fi
     sheet = lms_files.worksheet(course.root / "Оценки.csv", row)
     command = "export", "doubling", "--fill", sheet, "-o", "up.csv"
     go(first)
-    first.get_by_role("link", name="Fill in its file").click()
+    first.get_by_role("link", name="Make the files").click()
     first.set_input_files("[type=file]", sheet)
     click(first, "Fill in")
     error = course.nbjudge(*command, expect=2).text
@@ -271,3 +271,12 @@ def test_marks_on_an_attempt_that_does_not_count_wait_for_release_and_can_be_und
         warm.decide(course, "fay", "why", place=place, points=place)
     server.post(f"{server.instructor}/doubling/undo?id=fay", {"change": 2})
     assert manual(course, "why") == {"fay": 1}
+
+
+def test_a_form_keeps_its_text_when_the_graders_link_has_ended(course, server):
+    address = f"{course.grader}/doubling/marks?id=ann"
+    servers.staff_link(course, "Made-up Grader")
+    form = {"comment:tasks/why": "A long comment.", "shown-comment:tasks/why": ""}
+    refused = server.post(address, form)
+    assert refused.status == 404 and "A long comment." in browsers.words(refused.text)
+    assert not marking.records(course, "ann")

@@ -30,17 +30,19 @@ def changes(records: Records) -> list[Change]:
     return found
 
 
-def undo(book: OpenBook, owner: str, number: int, grader: str) -> None:
-    """Puts back what that change replaced. The undo is one more record, so it can be undone."""
+def undo(book: OpenBook, owner: str, number: int, grader: str) -> Change | None:
+    """Puts back what that change replaced. The undo is one more record, so it can be undone.
+    Returns the undo, or None if there was nothing to do."""
     known = changes(book.dossier(owner).records)
     if not (change := next((each for each in known if each.number == number), None)):
         raise CannotRun("There is no such change.")
     now = [each.after for each in known if each.after.is_for_same_answer(change.after)][-1]
     if _entered(now) == _entered(change.before):
-        return
+        return None
     if not change.is_in_force:
         raise CannotRun(f"That mark has since been changed by {now.grader}, so it was not undone.")
     book.decide(owner, replace(change.before, grader=grader, time=calendar.now(), cause=Cause.UNDO))
+    return changes(book.dossier(owner).records)[-1]
 
 
 def _entered(decision: Decision) -> object:

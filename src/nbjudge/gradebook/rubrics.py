@@ -66,6 +66,15 @@ class Rubric(Struct, frozen=True):
         from_full = self.from_full if stays else not change.from_full
         return self.changed_to((*kept, *change.before), from_full, grader, time)
 
+    def as_of(self, time: datetime) -> "Rubric":
+        found = self
+        while found.changes and (last := found.changes[-1]).time > time:
+            kept = (item for item in found.items if item.id not in last.pairs)
+            items = tuple(sorted((*kept, *last.before), key=lambda item: item.id))
+            from_full = found.from_full if last.from_full is None else not last.from_full
+            found = Rubric(items, from_full, last.version - 1, found.changes[:-1])
+        return found
+
     def changes_to(self, ids: Collection[int], since: int) -> list[Change]:
         """Those after that version that matter to an answer with these items."""
         return [

@@ -1,6 +1,7 @@
 """Marking by question: one answer after another, with no names."""
 
 import secrets
+import threading
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -36,18 +37,26 @@ class Draft(Struct, frozen=True):
 class MarkingPages:
     def __init__(self, door: StaffDoor) -> None:
         self._door, self._claims = door, Claims()
+        self._saving = threading.Lock()
 
     def routes(self) -> list[Route]:
         route, claims = self._door.route, self._claims
         return [
             route("/{name}/mark", lambda visit: _Page(visit, claims).show()),
-            route("/{name}/mark", lambda visit: _Page(visit, claims).act(), "POST"),
+            route("/{name}/mark", self._act, "POST"),
             route("/{name}/mark/list", lambda visit: _Page(visit, claims).listing()),
             route("/{name}/mark/hold", lambda visit: _Page(visit, claims).hold(), "POST"),
             route("/{name}/mark/leave", lambda visit: _Page(visit, claims).leave(), "POST"),
             route("/{name}/mark/notebook", lambda visit: _Page(visit, claims).notebook()),
             route("/{name}/mark/file", lambda visit: _Page(visit, claims).file()),
         ]
+
+    def _act(self, visit: Visit) -> Response:
+        """One at a time, or a change to the rubric could miss a mark that is just being saved."""
+        with self._saving:
+            response = _Page(visit, self._claims).act()
+            visit.edition.standings.changed(visit.decided)
+        return response
 
 
 class _Page:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from nbjudge.gradebook import rubrics
 from nbjudge.gradebook.rubrics import Rubric
 from nbjudge.gradebook.standing import decisions_for
 from nbjudge.model.marks import Standing
-from nbjudge.model.records import Cause, Marking
+from nbjudge.model.records import Cause, Decision, Marking
 from nbjudge.web.questions import Answer, Given, Question
 
 
@@ -64,12 +65,23 @@ class Marker:
         rubrics.save_rubric(self._book.connection, self._question.key, new)
         for owner in owners:
             history = self._attempts(owner)
-            for given, attempt in {self._question.given(each): each for each in history}.items():
-                marking = marking_of(given, old, self._maximum)
-                if new.changes_to(marking.items, old.version) and not given.waiting:
-                    self.mark(attempt, self._carried_over(marking, old), Cause.RUBRIC)
-                    count += 1
+            answers = {self._question.given(each): each for each in history}
+            count += sum(self._mark_again(attempt, old) for attempt in answers.values())
         return count
+
+    def catch_up(self, owner: str, restored: Decision, replaced: datetime) -> None:
+        """A mark that an undo has brought back gets the changes to its items that it missed."""
+        own = self._attempts(owner)
+        if attempt := next((a for a in own if restored in a.decisions.values()), None):
+            self._mark_again(attempt, self.rubric.as_of(replaced))
+
+    def _mark_again(self, attempt: Standing, old: Rubric) -> bool:
+        given = self._question.given(attempt)
+        marking = marking_of(given, old, self._maximum)
+        if given.waiting or not self.rubric.changes_to(marking.items, old.version):
+            return False
+        self.mark(attempt, self._carried_over(marking, old), Cause.RUBRIC)
+        return True
 
     def _attempts(self, owner: str) -> Iterator[Standing]:
         """One that waits to be graded again has the decisions that it will have afterwards."""

@@ -114,7 +114,12 @@ class StaffDoor:
         """`handle` runs in a thread, unless it is a coroutine function."""
 
         async def endpoint(request: Request) -> Response:
-            visit = await asyncio.to_thread(self._admit, request)
+            try:
+                visit = await asyncio.to_thread(self._admit, request)
+            except Refusal as refusal:
+                if method != "POST" or takes_file:
+                    raise
+                return await _turn_away(request, refusal)
             if method == "POST":
                 visit.form = await read_form(request, takes_file)
             try:
@@ -144,6 +149,15 @@ class StaffDoor:
                 raise Refusal.not_found()
             visit.edition = self._site.edition(name)
         return visit
+
+
+async def _turn_away(request: Request, refusal: Refusal) -> Response:
+    """A link may end while its page is open. The grader still gets back what they have typed."""
+    visit = Visit(request, Staff(""), home="")
+    visit.form = await read_form(request)
+    if not _typed(visit):
+        raise refusal
+    return unsaved(visit, refusal.text(), refusal.status)
 
 
 def unsaved(visit: Visit, cause: str, status: int) -> Response:

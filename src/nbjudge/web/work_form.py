@@ -12,8 +12,9 @@ from nbjudge.gradebook import calendar, links
 from nbjudge.gradebook.concerns import Titles
 from nbjudge.model.records import CellKey
 from nbjudge.web import work
-from nbjudge.web.questions import given
+from nbjudge.web.questions import given, questions
 from nbjudge.web.replies import Refusal
+from nbjudge.web.rubric import Marker
 from nbjudge.web.staff import SHOWN, Conflict, Visit
 
 MOST_ATTEMPTS = 10_000
@@ -109,7 +110,13 @@ def flag(visit: Visit, book: OpenBook, owner: str) -> None:
 
 
 def undo(visit: Visit, book: OpenBook, owner: str) -> None:
-    changes.undo(book, owner, int(visit.number("change") or 0), visit.staff.name)
+    change = changes.undo(book, owner, int(visit.number("change") or 0), visit.staff.name)
+    if not (change and change.after.marking and change.before.time):
+        return
+    for question in questions(visit.edition):
+        if question.key[1:] == (change.after.notebook, change.after.cell):
+            marker = Marker(book, question, visit.staff.name)
+            marker.catch_up(owner, change.after, change.before.time)
 
 
 def excuse(visit: Visit, book: OpenBook, owner: str) -> None:
