@@ -155,6 +155,24 @@ def test_a_mark_that_a_kernel_would_not_give_for_a_reused_name_comes_with_a_note
     assert not noted("two = 2\ndef f(x): return x**two")
 
 
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "table.plot()",
+        "_, ax = plt.subplots()\nfor name in table: table[name].hist(ax=ax)",
+        "table.head(x)",
+    ],
+)
+def test_given_data_stays_the_judges_although_a_given_cell_shows_it(shown):
+    given = "import matplotlib.pyplot as plt, pandas as pd\ntable = pd.DataFrame({'a': [1, 2]})"
+    source = inserted(one("x = 3", "assert x == table.a.sum()", given=given), "answer", shown)
+    with grader_of(source) as grader:
+        right = hand_in(grader, source)
+        changed = hand_in(grader, answered(source, answer="table = table[:0]\nx = 0"))
+    assert (points(right), flagged(right)) == ({"test1": 1}, set())
+    assert (points(changed), flagged(changed)) == ({"test1": 0}, {"test1"})
+
+
 def test_a_scratch_cell_that_breaks_only_the_plain_run_leaves_a_note():
     source = one("x = 1", "assert isclose(x, 1, abs_tol=0.1)", given="from math import isclose")
     with grader_of(source) as grader:

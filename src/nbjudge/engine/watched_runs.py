@@ -158,9 +158,16 @@ class WatchedJudgedRun(JudgedRun):
         if ours.failed:
             self._skipped[step.slot], self.has_new_skips = skipped, True
         # A statement that needs an answer may change more with a student's answer than with the
-        # reference. So every name that it could change becomes the student's.
-        statements = syntax.statements(step.source)
-        touched = (syntax.changed_by(statements[n]) for n in skipped if n < len(statements))
+        # reference. So every name that it could change becomes the student's. But the judge also
+        # skips what draws, and `table.plot()` or `table.apply(f).head()` only shows the data.
+        statements, execution = syntax.statements(step.source), self.executions[step.label]
+        has_value = any(output.kind == "execute_result" for output in execution.ran.outputs)
+        first_shown = 0 if execution.shows_figure else len(statements) - has_value
+        touched = (
+            syntax.changed_by(statement) if n < first_shown else syntax.bound_by(statement)
+            for n, statement in enumerate(statements)
+            if n in skipped
+        )
         # Tools are exempt: `np.testing.check(f())` must not make `np` the student's.
         own_tools = self._tools - (syntax.binds(step.source) - same)
         self._theirs |= set().union(*touched) - own_tools
