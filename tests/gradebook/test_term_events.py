@@ -158,6 +158,16 @@ def test_an_assignment_with_no_date_and_no_work_yet_is_not_in_the_total(totals):
     assert at(100) == before
 
 
+def test_an_assignment_that_was_never_released_is_not_in_the_total(totals):
+    exam, at = totals
+    before = at(100)
+    Course(exam.root, "draft").author(SOURCE)
+    exam.configure("c.NbJudge.assignments['draft'] = {'weight': 5}")
+    exam.configure("c.NbJudge.due_dates['draft'] = '2027-03-01'")
+    exam.nbjudge("extend", "draft", "ann", "--days", 1)
+    assert at(100) == before
+
+
 @pytest.mark.parametrize(
     ("on_server", "in_moodle", "is_downloaded", "expected"),
     [(-1, 1, False, 6), (-1, 1, True, 6), (1, -1, False, 5.4), (1, -1, True, 6)],

@@ -60,7 +60,7 @@ def test_a_zip_is_accepted_and_graders_see_the_modules_in_it(server):
         for name, content in work(server).items():
             archive.writestr(f"ps/{name}", content)
     assert upload(server, "cid", {"ps.zip": packed.getvalue()}).json["score"] == 4
-    for page in ("notebook?id=cid", "mark?notebook=tasks&cell=style"):
+    for page in ("notebook?id=cid", "student?id=cid", "mark?notebook=tasks&cell=style"):
         text = re.sub("<[^>]*>", "", server.get(f"{server.instructor}/ps/{page}").text)
         assert "return max(a, b) - min(a, b)" in text
 

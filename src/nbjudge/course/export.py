@@ -234,7 +234,12 @@ def term(course: Course, suffix: str, semicolon: bool) -> tuple[Written, Remarks
         plan = load_plan(course, name)
         if plan.assignment.notebooks:
             exporter = Exporter(course, plan)
-            columns.append(exporter.column())
+            column = exporter.column()
+            # Any command that names a draft, such as `extend`, puts it into the gradebook.
+            is_released = layout.folder(layout.release, name).is_dir()
+            if not (is_released or any(standing.history for standing in column.standings)):
+                continue
+            columns.append(column)
             said.concerns += [f"{name}: {line}" for line in exporter.said.concerns]
             if waiting := {id for concern in exporter.concerns for id in concern.students}:
                 said.concerns.append(f"{name}: {some(waiting)}. See why: nbjudge report {name}")

@@ -16,7 +16,7 @@ from nbjudge.model.records import Decision, Review
 from nbjudge.web import replies
 from nbjudge.web.attempts import StudentAttempts, handed_in_files
 from nbjudge.web.papers import Paper, show_notebook
-from nbjudge.web.questions import given
+from nbjudge.web.questions import given, questions
 from nbjudge.web.replies import Refusal
 from nbjudge.web.staff import Visit
 
@@ -89,6 +89,7 @@ def show(visit: Visit, notice: str = "", status: int = 200, link: str = "") -> R
             for cell in notebook.cells
             if cell.role in (Role.ANSWER, Role.TASK)
         },
+        task_cells={each.key[1:] for each in questions(edition) if each.cell.role is Role.TASK},
         notice=notice,
         link=link,
     )
