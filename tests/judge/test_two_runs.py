@@ -173,6 +173,21 @@ def test_given_data_stays_the_judges_although_a_given_cell_shows_it(shown):
     assert (points(changed), flagged(changed)) == ({"test1": 0}, {"test1"})
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        "pd.Series([1, 2], pd.date_range('2026', periods=2))",
+        "sparse.csr_matrix([[1, 2]])",
+    ],
+)
+def test_given_data_stays_the_judges_although_reading_it_fills_a_cache(data):
+    given = f"import pandas as pd\nfrom scipy import sparse\ndata = {data}"
+    answer = "x = data.sum()\nrepr(data)"
+    with grader_of(source := one(answer, "assert x == data.sum()", given=given)) as grader:
+        changed = hand_in(grader, answered(source, answer="data = data * 0\nx = 0"))
+    assert (points(changed), flagged(changed)) == ({"test1": 0}, {"test1"})
+
+
 def test_a_scratch_cell_that_breaks_only_the_plain_run_leaves_a_note():
     source = one("x = 1", "assert isclose(x, 1, abs_tol=0.1)", given="from math import isclose")
     with grader_of(source) as grader:

@@ -23,6 +23,8 @@ from nbjudge.wire.messages import Observed
 _UNSHAREABLE = {"time", "time_ns", "perf_counter", "monotonic", "now", "today", "utcnow", "getpid"}
 _UNSHAREABLE |= {"process_time", "localtime", "strftime", "gmtime", "ctime", "urandom", "input"}
 _MAIN = "__main__"
+# pandas and SciPy store these attributes in an object that is only read.
+_CACHES = {"_cache", "_has_sorted_indices", "_has_canonical_format"}
 _FONTS = (".ttf", ".otf")  # matplotlib opens them afresh after a fork
 
 
@@ -42,7 +44,22 @@ class _Fingerprinter(pickle.Pickler):
             return str, (wrapped,)
         if isinstance(value, set | frozenset):
             return str, (sorted(map(fingerprint, value)),)
+        if type(value).__module__.startswith(("pandas.", "scipy.sparse.")):
+            match value.__reduce_ex__(pickle.DEFAULT_PROTOCOL):
+                case (maker, arguments, state, *rest):
+                    return maker, arguments, _without_caches(state), *rest
         return NotImplemented
+
+
+def _without_caches(state: object) -> list[object]:
+    """A pickled state is a dict of attributes, or a tuple that may hold one."""
+    parts: list[object] = []
+    for part in state if isinstance(state, tuple) else [state]:
+        if isinstance(part, dict):
+            parts += [item for item in part.items() if item[0] not in _CACHES]
+        else:
+            parts.append(part)
+    return parts
 
 
 def _is_state(name: str, value: object) -> bool:
