@@ -21,6 +21,7 @@ def server(tmp_path_factory):
     course.nbjudge("invite", "--roster", write(root / "roster.csv", ROSTER))
     course.links = links_in(root / "links.csv")
     write(course.path("release", name="net/layers.py"), LAYERS)  # as stock nbgrader leaves it
+    write(course.path("release", name="net/layers.py~"), LAYERS)
     with Server(course) as server:
         yield server
 
@@ -101,5 +102,6 @@ def test_the_untouched_download_is_no_attempt_even_after_a_second_release(server
 def test_the_download_has_the_stub_even_if_release_has_the_solution(server):
     with zipfile.ZipFile(io.BytesIO(server.get(server.address("ann", "/release")).content)) as got:
         stub = got.read("ps/net/layers.py").decode()
+        assert "ps/net/layers.py~" not in got.namelist()
     assert "raise NotImplementedError()" in stub
     assert "SOLUTION" not in stub
