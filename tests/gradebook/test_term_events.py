@@ -189,6 +189,23 @@ def test_a_platforms_time_is_not_given_to_an_attempt_from_the_server(
     assert score(course) == expected
 
 
+def test_a_download_with_no_time_takes_its_place_once_the_worksheet_comes(tmp_path):
+    course = problem_set(tmp_path / "course", DUE)
+    release(course)
+    roster = write(tmp_path / "class.csv", "student,name,email\nann,Ann Lee,ann@example.org")
+    course.nbjudge("invite", "--roster", roster)
+    hand_in(course, "ann", work(8), 1)
+    download = lms_files.pack(tmp_path / "all.zip", {lms_files.moodle("Ann Lee", 1): work(6)})
+    course.grade(download, expect=1)
+    assert score(course) < 2 and standings(course)["ann"].flags
+    time = f"{DEADLINE - timedelta(hours=1):%Y-%m-%d %H:%M}"
+    sheet = lms_files.worksheet(tmp_path / "sheet.csv", (1, "Ann Lee", "ann@example.org", time))
+    for _ in range(2):
+        course.grade(download, "--roster", sheet, expect=None)
+        ann = standings(course)["ann"]
+        assert (ann.score, list(ann.flags), len(ann.history)) == (6, [], 3)
+
+
 def test_pages_that_are_made_before_a_students_close_come_with_a_warning(tmp_path, monkeypatch):
     course = problem_set(tmp_path / "course", DUE + 'c.NbJudge.close = "2027-03-02 18:00"')
     release(course)

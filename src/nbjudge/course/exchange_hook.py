@@ -5,7 +5,7 @@ The formgrader writes a mark or a comment straight into the gradebook, and leave
 
 from nbgrader.exchange.default import ExchangeReleaseFeedback
 
-from nbjudge.course.feedback import Pages, load_marks
+from nbjudge.course.feedback import Pages, held_warnings, load_marks
 from nbjudge.errors import CannotRun
 from nbjudge.gradebook.database import locked
 from nbjudge.model.marks import Standing
@@ -28,6 +28,8 @@ class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
         if not (students := [student for _, student in chosen]):
             return
         plan, standings = load_marks(course, name, students)
+        for warning in held_warnings(course, plan, standings):
+            self.log.warning("%s", warning)
         usual, revealing = Pages(course, plan), Pages(course, plan, reveal=True)
 
         def is_as(pages: Pages, standing: Standing) -> bool:

@@ -87,7 +87,8 @@ def offer(
         if not (is_last or any(_holds(arrivals, attempt, each, layout) for attempt in known)):
             add(each, turn or Turn.OLDER)
     unsure = (a.work for a in arrivals.attempts.values() if a.turn is Turn.UNSURE)
-    if turn is Turn.LATEST or (turn and not is_seen and last.work not in unsure):
+    is_repeat = is_seen or (turn is Turn.UNSURE and last.work in unsure)
+    if turn is Turn.LATEST or (turn and not is_repeat):
         is_earlier = listed and current and current.time and listed < current.time
         if last.folder and listed and is_earlier and not last.time:
             folders.stamp(last.folder, listed)
