@@ -178,10 +178,18 @@ def test_given_data_stays_the_judges_although_a_given_cell_shows_it(shown):
     [
         "pd.Series([1, 2], pd.date_range('2026', periods=2))",
         "sparse.csr_matrix([[1, 2]])",
+        "Sums([1, 2])",
     ],
 )
 def test_given_data_stays_the_judges_although_reading_it_fills_a_cache(data):
-    given = f"import pandas as pd\nfrom scipy import sparse\ndata = {data}"
+    given = f"""import functools, pandas as pd
+from scipy import sparse
+class Sums:
+    def __init__(self, items): self.items = items
+    def __mul__(self, times): return Sums(self.items * times)
+    def sum(self): return self.total
+    total = functools.cached_property(lambda self: sum(self.items))
+data = {data}"""
     answer = "x = data.sum()\nrepr(data)"
     with grader_of(source := one(answer, "assert x == data.sum()", given=given)) as grader:
         changed = hand_in(grader, answered(source, answer="data = data * 0\nx = 0"))

@@ -1,6 +1,7 @@
 """Reports on the reference's process, so that the engine can learn how to run the notebook."""
 
 import contextlib
+import functools
 import hashlib
 import io
 import math
@@ -23,8 +24,12 @@ from nbjudge.wire.messages import Observed
 _UNSHAREABLE = {"time", "time_ns", "perf_counter", "monotonic", "now", "today", "utcnow", "getpid"}
 _UNSHAREABLE |= {"process_time", "localtime", "strftime", "gmtime", "ctime", "urandom", "input"}
 _MAIN = "__main__"
-# pandas and SciPy store these attributes in an object that is only read.
-_CACHES = {"_cache", "_has_sorted_indices", "_has_canonical_format"}
+# Attributes that a library stores in an object that is only read, besides its cached properties.
+_CACHES = {
+    "pandas": {"_cache"},
+    "scipy": {"_has_sorted_indices", "_has_canonical_format"},
+    "networkx": {"__networkx_cache__"},
+}
 _FONTS = (".ttf", ".otf")  # matplotlib opens them afresh after a fork
 
 
@@ -44,19 +49,27 @@ class _Fingerprinter(pickle.Pickler):
             return str, (wrapped,)
         if isinstance(value, set | frozenset):
             return str, (sorted(map(fingerprint, value)),)
-        if type(value).__module__.startswith(("pandas.", "scipy.sparse.")):
+        kind: type = type(value)
+        if not isinstance(value, type) and (caches := _caches(kind)):
             match value.__reduce_ex__(pickle.DEFAULT_PROTOCOL):
                 case (maker, arguments, state, *rest):
-                    return maker, arguments, _without_caches(state), *rest
+                    return maker, arguments, _without(caches, state), *rest
         return NotImplemented
 
 
-def _without_caches(state: object) -> list[object]:
+@functools.cache
+def _caches(kind: type) -> set[str]:
+    attributes = (item for base in kind.__mro__ for item in vars(base).items())
+    cached = {name for name, each in attributes if isinstance(each, functools.cached_property)}
+    return cached | _CACHES.get(kind.__module__.partition(".")[0], set())
+
+
+def _without(caches: set[str], state: object) -> list[object]:
     """A pickled state is a dict of attributes, or a tuple that may hold one."""
     parts: list[object] = []
     for part in state if isinstance(state, tuple) else [state]:
         if isinstance(part, dict):
-            parts += [item for item in part.items() if item[0] not in _CACHES]
+            parts += [item for item in part.items() if item[0] not in caches]
         else:
             parts.append(part)
     return parts
