@@ -52,8 +52,8 @@ def test_a_false_size_in_a_students_zip_costs_no_memory(method):
 
 def test_a_students_zip_has_the_limits_of_a_download():
     entries = {"../out.py": "", "big.bin": bytes(2 * MB), "__MACOSX/x": "", "ok.py": "ok"}
-    inside = unzip(packed({"in.zip": packed(entries)}), scratch_mb=1)
-    assert inside.files == [File("a.zip/in.zip/ok.py", b"ok")]
+    inside = unzip(packed({"in.zip": (inner := packed(entries))}), scratch_mb=1)
+    assert inside.files == [File("a.zip/in.zip", inner), File("a.zip/in.zip/ok.py", b"ok")]
     assert [n.values["file"][13:] for n in inside.notes] == ["../out.py", "big.bin"]
     assert "more than 3 files" in str(unzip(packed(entries), archive_entries=3).notes[0])
 

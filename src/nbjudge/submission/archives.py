@@ -144,7 +144,7 @@ def _as_text(member: Member) -> Member:
 
 
 def _entries(archive: zipfile.ZipFile, folder: tuple[str, ...]) -> Iterator[Member]:
-    ignored = _matcher(WINDOWS_LITTER)
+    ignored = _matcher((*WINDOWS_LITTER, "__pycache__"))  # as nbgrader leaves it out of a folder
     for entry in archive.infolist():
         name = _name(entry.filename.encode("utf-8" if entry.flag_bits & _UTF8_NAME else "cp437"))
         parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))

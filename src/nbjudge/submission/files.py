@@ -62,11 +62,8 @@ def unzip(contents: Contents, limits: Limits, wanted: Callable[[str], object] = 
             continue
         room -= sum(len(file.content) for file in files)
         most -= len(files)
-        for file in files:
-            if is_zip(file.path) and depth < DEEPEST_ZIP:
-                pending.append((file, depth + 1))
-            else:
-                inside.files.append(file)
+        inside.files.extend(files)  # a zip too, since the notebook may read its data from one
+        pending += [(f, depth + 1) for f in files if is_zip(f.path) and depth < DEEPEST_ZIP]
     return inside
 
 

@@ -15,8 +15,8 @@ from nbjudge.model.work import Contents, Job, Work
 from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
 from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
-from nbjudge.submission.archives import is_notebook, is_zip
-from nbjudge.submission.beside import files_beside
+from nbjudge.submission.archives import is_notebook
+from nbjudge.submission.beside import files_beside, own_files
 from nbjudge.submission.files import MOST_NAMED, other_answers, replaced, unzip
 from nbjudge.submission.matching import Matching, likeness
 from nbjudge.submission.repair import repair
@@ -33,6 +33,7 @@ class Submission(Struct, frozen=True):
     notes: tuple[Note, ...] = ()
     problem: Note | None = None  # why nothing can be graded
     handed_in: dict[str, NotebookFile] = {}  # the file of each work, by notebook name
+    own_files: tuple[File, ...] = ()  # those of the job's that set this work apart
 
     def as_json(self) -> dict[str, str]:
         """By notebook: each entry, with what its cell showed when it was handed in."""
@@ -53,7 +54,7 @@ class Submission(Struct, frozen=True):
             for work in self.job.works
         ]
         digest = hashlib.sha256(ascii(works).encode())
-        for file in sorted(self._other_files(), key=lambda file: file.path):
+        for file in sorted(self.own_files, key=lambda file: file.path):
             digest.update(ascii((file.path, len(file.content))).encode() + file.content)
         return digest.hexdigest()[:32]
 
@@ -61,19 +62,10 @@ class Submission(Struct, frozen=True):
         """Whether it holds nothing but the release."""
         notebooks = {notebook.name: notebook for notebook in plan.assignment.notebooks}
         answers = (Answers(notebooks[work.notebook], work) for work in self.job.works)
-        given = {file.path: file.content for file in plan.files}
         is_answered = any(each.edited or each.own for each in answers)
         notes = (item for work in self.job.works for item in (*self.notes, *work.notes))
-        stubs = [stub.content.splitlines() for stub in plan.stubs]  # a form drops their folders
-        has_own_file = any(
-            f.path not in given or given[f.path].splitlines() != f.content.splitlines()
-            for f in self._other_files()
-            if f.content.splitlines() not in stubs
-        )
+        has_own_file = not all(_is_released(file, plan) for file in self.own_files)
         return not (is_answered or has_own_file or any(item.flag for item in notes))
-
-    def _other_files(self) -> list[File]:
-        return [f for f in self.job.files if not (is_notebook(f.path) or is_zip(f.path))]
 
 
 class Candidate:
@@ -84,7 +76,7 @@ class Candidate:
         self.file = file
         self.notebook = notebook
         self.matching = Matching(notebook, file)
-        self.has_its_name = path == f"{notebook.name}.ipynb"
+        self.has_its_name = PurePosixPath(path).name == f"{notebook.name}.ipynb"
         alike = [
             likeness(file.cells[index].source, notebook.cells[slot]) > 0
             for index, slot in self.matching.slot_of.items()
@@ -144,7 +136,15 @@ def prepare(contents: Contents, plan: Plan) -> Submission:
         notes += misplaced.in_files(candidate.notebook, work, beside)
     in_modules = modules.digest(found, plan)
     job = Job(tuple(replace(work, modules=in_modules) for _, work in chosen), tuple(beside))
-    return Submission(job, tuple(notes), handed_in={w.notebook: c.file for c, w in chosen})
+    handed_in = {work.notebook: candidate.file for candidate, work in chosen}
+    return Submission(job, tuple(notes), handed_in=handed_in, own_files=own_files(job, plan))
+
+
+def _is_released(file: File, plan: Plan) -> bool:
+    """In whichever folder, since a form drops folders. A stub may have any name."""
+    name = PurePosixPath(file.path).name
+    ours = (*plan.stubs, *(each for each in plan.files if PurePosixPath(each.path).name == name))
+    return any(each.content.splitlines() == file.content.splitlines() for each in ours)
 
 
 def _recognise(files: Sequence[File], plan: Plan) -> tuple[dict[str, list[Candidate]], list[Note]]:
@@ -206,15 +206,18 @@ def _is_about_notebook(cause: Note, plan: Plan) -> bool:
 
 
 def _choose(candidates: Sequence[Candidate]) -> tuple[Candidate, Work]:
-    """Of several files, the one with most answers; then the one with the right name."""
+    """Of several files, the one with most answers; then by the right name; then the topmost."""
     works = {each: repair(each.notebook, each.file, each.matching) for each in candidates}
     texts = {each: _student_text(each.notebook, work) for each, work in works.items()}
-    best = max(candidates, key=lambda each: (len(texts[each]), each.has_its_name, each.path))
+    best = max(
+        candidates,
+        key=lambda each: (len(texts[each]), each.has_its_name, -each.path.count("/"), each.path),
+    )
     rivals = [each.path for each in candidates if texts[each].items() - texts[best].items()]
     file, notes = best.path, []
     if rivals:
         notes.append(other_answers(file, rivals))
-    elif not best.has_its_name:
+    elif file != f"{best.notebook.name}.ipynb":
         notes.append(note("{file} was taken as {name}.ipynb.", file=file, name=best.notebook.name))
     if best.share_alike < DOUBTFUL and len(best.matching.sure) > 3:
         notes.append(
