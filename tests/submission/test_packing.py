@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from courses import answered, cell, notebook
+from msgspec.structs import replace
 
 from nbjudge.model.assignment import Assignment, File, Plan
 from nbjudge.model.work import Contents
@@ -82,3 +83,34 @@ def test_a_backup_in_a_folder_does_not_part_the_notebook_from_its_files():
 def test_the_download_is_untouched_as_loose_files_and_after_it_was_run():
     release = {"tasks.ipynb": tasks("v = None"), STUB.path: STUB.content} | GIVEN
     assert loose(release).is_untouched(PLAN) and in_zip(release | CACHE).is_untouched(PLAN)
+
+
+@pytest.mark.parametrize("folder", ["", "net/", "ps/net/"])
+def test_a_helper_that_is_zipped_with_a_module_lies_beside_it(folder):
+    net = packed({"layers.py": WORK[STUB.path], "fast.py": b"K = 2"}, folder)
+    found = loose({"tasks.ipynb": WORK["tasks.ipynb"], "net.zip": net})
+    assert File("net/fast.py", b"K = 2") in found.job.files
+
+
+def test_a_loose_notebook_gets_the_files_of_the_zip_with_its_modules_but_loose_ones_win():
+    files = {"tasks.ipynb": tasks("v = 5"), "ps.zip": packed(WORK | {"x.csv": b"old"}, "ps/")}
+    found = loose(files | {"x.csv": b"new"})
+    assert {File("own.py", WORK["own.py"]), File("x.csv", b"new")} <= set(found.job.files)
+    assert found.job.works[0].entries[0].source == "v = 5"
+
+
+def test_a_loose_file_that_students_may_change_goes_back_into_its_folder():
+    plan = replace(PLAN, editable=(STUB.path, "net/given.py"))
+    files = WORK | {"given.py": b"OFFSET = 1"}
+
+    def graded(files):
+        job = prepare(Contents([File(p.rpartition("/")[2], b) for p, b in files.items()]), plan).job
+        return {file.path: file.content for file in plan.files_with(job.files)}["net/given.py"]
+
+    assert graded(files) == b"OFFSET = 1"
+    assert graded({"ps.zip": packed(files)}) == GIVEN["net/given.py"]  # a zip keeps its folders
+
+
+def test_nothing_is_said_of_the_zip_that_a_desk_makes():
+    found = in_zip(WORK)
+    assert not found.notes and not found.job.works[0].notes

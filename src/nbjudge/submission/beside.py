@@ -8,10 +8,13 @@ from functools import cache
 from importlib.machinery import PathFinder, all_suffixes
 from pathlib import PurePosixPath
 
+from msgspec.structs import replace
+
 from nbjudge.model.assignment import File, Plan
 from nbjudge.model.notes import Note, note
-from nbjudge.model.work import Job
+from nbjudge.model.work import Contents, Job
 from nbjudge.submission.archives import DAMAGE, is_notebook, is_zip, zipped
+from nbjudge.submission.files import unzip
 
 
 def files_beside(
@@ -40,6 +43,49 @@ def files_beside(
         else:
             kept.append(File(str(path), file.content, file.executable))
     return kept, notes
+
+
+def without_folders(
+    files: Sequence[File], folder: PurePosixPath, plan: Plan
+) -> tuple[list[File], list[Note]]:
+    """A form drops folders. These are the loose `exclude_overwriting` files, back in theirs."""
+    if folder.parts or any("/" in file.path for file in files):
+        return [], []
+    given = {file.path: file.content for file in plan.files}
+    editable = set(plan.editable) - {*plan.hidden, *(module.path for module in plan.modules)}
+    moved, notes = [], []
+    for file in files:
+        paths = [path for path in given if PurePosixPath(path).name == file.path]
+        if len(paths) != 1 or (path := paths[0]) == file.path:
+            continue
+        if path in editable and file.content != given[path]:
+            moved.append(replace(file, path=path))
+            notes.append(note("{file} was taken as {module}.", file=file.path, module=path))
+    return moved, notes
+
+
+def zipped_with_modules(
+    files: Sequence[File], modules: Sequence[File], folder: PurePosixPath, plan: Plan
+) -> list[File]:
+    """If a module came in a zip and the notebook did not, the files around it move with it."""
+    if any(map(is_zip, folder.parts)):
+        return []
+    outside = [file for file in files if not any(map(is_zip, file.path.split("/")[:-1]))]
+    loose = {file.content for file in outside}
+    apart = [module for module in modules if module.content not in loose]
+    inside = unzip(Contents(outside), plan.limits).files if apart else []
+    moved = []
+    for module in apart:
+        for copy in [file for file in inside if file.content == module.content][:1]:
+            theirs, ours = PurePosixPath(copy.path).parent, PurePosixPath(module.path).parent
+            while ours.name and theirs.name == ours.name:
+                theirs, ours = theirs.parent, ours.parent
+            moved += [
+                replace(file, path=str(folder / ours / path.relative_to(theirs)))
+                for file in inside
+                if theirs in (path := PurePosixPath(file.path)).parents
+            ]
+    return moved
 
 
 def own_files(job: Job, plan: Plan) -> tuple[File, ...]:

@@ -15,8 +15,8 @@ from nbjudge.model.work import Contents, Job, Work
 from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
 from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
-from nbjudge.submission.archives import is_notebook
-from nbjudge.submission.beside import files_beside, own_files
+from nbjudge.submission.archives import is_notebook, is_zip
+from nbjudge.submission.beside import files_beside, own_files, without_folders, zipped_with_modules
 from nbjudge.submission.files import MOST_NAMED, other_answers, replaced, unzip
 from nbjudge.submission.matching import Matching, likeness
 from nbjudge.submission.repair import repair
@@ -128,10 +128,12 @@ def prepare(contents: Contents, plan: Plan) -> Submission:
     else:  # a file that could not be used may be a later version of one that was graded
         notes += [replace(each, flag=True) for each in refusals if _is_about_notebook(each, plan)]
     folder = PurePosixPath(chosen[0][0].path).parent
-    beside, left_out = files_beside(files, folder, plan)
     found, about_modules = modules.find(files, plan, folder)
+    moved, about_moved = without_folders(files, folder, plan)
+    moved += zipped_with_modules(files, found, folder, plan)
+    beside, left_out = files_beside([*moved, *files], folder, plan)
     beside = list({file.path: file for file in (*beside, *found)}.values())
-    notes += [*left_out, *replaced(beside, plan), *about_modules]
+    notes += [*left_out, *about_moved, *replaced(beside, plan), *about_modules]
     for candidate, work in chosen:
         notes += misplaced.in_files(candidate.notebook, work, beside)
     in_modules = modules.digest(found, plan)
@@ -215,9 +217,11 @@ def _choose(candidates: Sequence[Candidate]) -> tuple[Candidate, Work]:
     )
     rivals = [each.path for each in candidates if texts[each].items() - texts[best].items()]
     file, notes = best.path, []
+    folders = PurePosixPath(file).parts[:-1]
+    is_at_the_top = all(map(is_zip, folders))  # as in the zip that a desk makes
     if rivals:
         notes.append(other_answers(file, rivals))
-    elif file != f"{best.notebook.name}.ipynb":
+    elif not (best.has_its_name and is_at_the_top):
         notes.append(note("{file} was taken as {name}.ipynb.", file=file, name=best.notebook.name))
     if best.share_alike < DOUBTFUL and len(best.matching.sure) > 3:
         notes.append(
