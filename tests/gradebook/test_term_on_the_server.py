@@ -128,6 +128,13 @@ def test_the_wait_runs_from_the_last_upload_that_used_an_attempt(course, server,
     assert server.hand_in(ann, course.work(6)).json["attempt"] == 2
 
 
+def test_no_next_attempt_is_promised_for_after_the_close(course, server, ann):
+    course.configure(f"c.NbJudge.wait_minutes = 100_000\n{CLOSE}")
+    assert server.hand_in(ann, course.work(4)).status == 200
+    early = server.upload(ann, course.work(6))
+    assert early.status == 403 and "closes before your next attempt" in early.json["error"]
+
+
 def test_a_team_has_one_mark_and_one_set_of_attempts_and_no_other_mark_moves(course, server):
     course.configure("c.NbJudge.attempts = 2")
     (ann, boris), others = next(server.pairs), next(server.pairs)

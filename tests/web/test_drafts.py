@@ -146,6 +146,8 @@ def test_a_newcomer_to_a_team_replaces_none_of_its_work(course, server):
         "notes": "own",
     }
     assert [drafts(student) for student in ("june", "lev", "kim")] == [joined] * 3
+    pages = (server.get(desk_of(server, student)).text for student in ("june", "lev", "lev"))
+    assert ["kept as net/layers-copy1.py" in page for page in pages] == [False, True, False]
 
 
 @pytest.mark.slow
@@ -200,6 +202,8 @@ def test_team_mates_work_together_and_lose_nothing(course, server):
         desk.type("answer", "answer = 43")
         desk.wait_until("refused")
         expect(page.locator("#notice")).to_contain_text("This address no longer works")
+        page.click("#hand-in")
+        expect(page.locator(".hand-in .told")).to_contain_text("Nothing was handed in")
 
 
 @pytest.mark.slow

@@ -31,6 +31,8 @@ def objection(standing: Standing, moment: datetime, wait_minutes: float) -> Obje
     # In UTC, since a sum of local times would be wrong when the clocks change.
     wait = last.astimezone(UTC) + timedelta(minutes=wait_minutes) - moment if last else timedelta()
     if wait_minutes and wait > timedelta():
+        if standing.closes and moment + wait > standing.closes:
+            return Objection(note("The assignment closes before your next attempt is allowed."))
         minutes = math.ceil(wait / timedelta(minutes=1))
         cause = note("You can make your next attempt in {minutes} min.", minutes=minutes)
         return Objection(cause, wait.total_seconds())

@@ -107,7 +107,8 @@ class DeskPages:
         async with visit.allowance.turn:
             desk, lite = await asyncio.to_thread(self._desk, edition)
             await asyncio.to_thread(corrections.of, edition)
-        bar = await self._part("desk_bar.html", request, visit)
+            copies = await asyncio.to_thread(lambda: self._drafts(visit).take_new_copies())
+        bar = await self._part("desk_bar.html", request, visit, copies=copies)
         files = f"{address(request, edition)}/files/{desk.version}"
         response = replies.html(desk.page(lite, f"{self._base}/lite/{lite.version}", files, bar))
         scripts = SCRIPTS["hand_in"].source, SCRIPTS["times"].source
@@ -122,12 +123,12 @@ class DeskPages:
         response.headers["Release-Version"] = desk.version  # the page may hold an earlier release
         return response
 
-    async def _part(self, template: str, request: Request, visit: Visit) -> str:
+    async def _part(self, template: str, request: Request, visit: Visit, **more: object) -> str:
         [edition] = visit.editions
         async with visit.allowance.turn:
             history = await asyncio.to_thread(StudentAttempts, edition, visit.student)
         here = address(request, edition)
-        return replies.render(template, edition.language, history=history, address=here)
+        return replies.render(template, edition.language, history=history, address=here, **more)
 
     async def released_file(self, request: Request) -> Response:
         visit = await self._door.admit(request, for_file=True)

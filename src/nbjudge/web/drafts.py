@@ -21,6 +21,7 @@ from nbjudge.model.notes import note
 from nbjudge.web.replies import Refusal
 
 TEAM = ".team"  # among a student's drafts: the members with whom they were written
+COPIES = ".copies"  # there too: the copies that `join` made, until the student is told
 MOST_FILES = 100
 LONGEST_PATH = 200  # bytes
 _PART = re.compile(r'[^.\x00-\x1f<>:"\\|?*\ufffd][^\x00-\x1f<>:"\\|?*\ufffd]*')
@@ -53,8 +54,17 @@ class Drafts:
                         copy = _copy_name(path, _newest(self._folders))
                         for top in (top for top in tops if (top / path).is_file()):
                             (top / path).rename(top / copy)
+                            untold = "\n".join([*_copies(top), copy])
+                            write_atomically(top / COPIES, untold.encode())
             for top in {self._own}.union(*groups):
                 write_atomically(top / TEAM, "\n".join(self._team).encode())
+
+    def take_new_copies(self) -> list[str]:
+        """The copies that `join` has made of this student's files since the last call."""
+        with self._lock:
+            copies = _copies(self._own)
+            (self._own / COPIES).unlink(missing_ok=True)
+            return copies
 
     def _by_earlier_team(self) -> list[list[Path]]:
         """The members' folders, in groups. The group whose files stay comes first."""
@@ -118,6 +128,13 @@ def _newest(tops: Sequence[Path]) -> dict[str, Path]:
     files = [(top, file) for top in tops for file in top.rglob("[!.]*")]
     files.sort(key=lambda found: found[1].stat().st_mtime_ns)
     return {file.relative_to(top).as_posix(): file for top, file in files if file.is_file()}
+
+
+def _copies(top: Path) -> list[str]:
+    try:
+        return (top / COPIES).read_bytes().decode().split("\n")
+    except FileNotFoundError:
+        return []
 
 
 def _copy_name(path: str, taken: Collection[str]) -> str:

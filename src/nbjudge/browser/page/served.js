@@ -63,6 +63,7 @@ function showFeedback(url) {
 }
 
 const { drafts, work } = await start(store);
+if (document.querySelector('[data-words="joined"]')) tell(words("joined"));
 element("hide-feedback").onclick = () => (panel.hidden = true);
 element("facts").onclick = ({ target }) => {
   const button = target.closest("#show-feedback");

@@ -10,6 +10,8 @@ async function handIn(address, files, dialog) {
     try {
       const headers = { Accept: "application/json" };
       const reply = await fetch(url, { method: "POST", body, headers, signal });
+      // The server no longer knows who this is, nor which language they read.
+      if (reply.status === 404) return { error: words.gone, isFinal: true };
       const isFinal = reply.status < 500 && ![408, 429].includes(reply.status);
       return { ...(await reply.json()), isFinal };
     } catch {
