@@ -62,6 +62,16 @@ def test_the_mark_follows_the_policy_however_attempts_and_runs_interleave(tmp_pa
     assert "0 new or changed" in course.grade().stdout
 
 
+def test_an_unreadable_upload_does_not_make_the_only_attempt_an_earlier_one(tmp_path):
+    course = problem_set(tmp_path, DUE)
+    hand_in(course, "ann", work(6), -2)
+    course.grade()
+    hand_in(course, "ann", "not a notebook", -1)
+    output = course.grade(expect=1).stdout
+    assert "so an earlier one counts" in output
+    assert "1 of 1" not in output
+
+
 def test_a_late_attempt_counts_once_it_is_excused_and_changes_read_like_the_table(tmp_path):
     course = problem_set(tmp_path, DUE)
     for student, x in (("worse", 6), ("better", 4)):

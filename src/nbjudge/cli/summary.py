@@ -66,7 +66,8 @@ def show(plan: Plan, batch: Batch, standings: Sequence[Standing], concerns: list
     earlier = (
         s
         for s in handed_in
-        if s.place != s.history[-1].place and s.score is not None and s.student.id in batch.before
+        if s.place != s.history[-1].place and s.attempt < s.attempts
+        if s.score is not None and s.student.id in batch.before
     )
     print_list(
         "An earlier attempt counts",
