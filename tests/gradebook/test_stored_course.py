@@ -141,6 +141,22 @@ def test_a_flag_cleared_under_format_1_stays_cleared(stored):
     assert [str(flag) for flag in standings(course)["boris"].flags] == ["Two answers."]
 
 
+def test_a_mark_must_be_confirmed_if_the_regrade_finds_another_answer_in_the_same_files(stored):
+    course = stored(2, "doubling")
+    course.query(  # as if format 2 had taken her written answer from another notebook
+        "UPDATE nbjudge_result SET result = replace(result, ?1, ?2),"
+        " answers = replace(answers, ?1, ?2) WHERE student = 'ann'",
+        "dc1586d384398f1a",
+        "0123456789abcdef",
+    )
+    assert exported(course)["ann"]["status"] == "graded"
+    course.grade(expect=1)
+    ann = exported(course)["ann"]
+    assert (ann["status"], ann["score"]) == ("needs manual marks", 6)
+    assert (ann["notes"], "Well put." in ann["comments"]) == ("To be marked by hand: why.", True)
+    assert exported(course)["boris"]["status"] == "graded"
+
+
 def test_forget_names_the_backup_that_still_holds_the_student(stored, tmp_path):
     told = stored(2, "lab").nbjudge("forget", "egor", "--yes").text
     [backup] = tmp_path.glob("gradebook.db.*.backup")

@@ -20,7 +20,7 @@ from nbjudge.model.records import BY_NBGRADER, Attempt, Event, Extension, Run, S
 from nbjudge.model.results import Graded
 from nbjudge.sandbox.scratch import remove
 from nbjudge.settings import Course
-from nbjudge.upgrade.earlier_formats import COPY
+from nbjudge.upgrade.earlier_formats import COPY, to_confirm
 
 MOST_AT_ONCE = 200  # owners in one transaction: the formgrader waits only five seconds for a lock
 
@@ -91,8 +91,10 @@ class OpenBook(Book):
             is_first, result = attempt.place not in dossier.known.runs, graded.result
             if not is_first and dossier.known.runs[attempt.place].result.untouched:
                 result = replace(result, untouched=True)  # though it differs from a later release
-            runs = dossier.known.runs | {attempt.place: Run(self.tests, self.engine, result)}
-            dossier.known = replace(dossier.known, runs=runs)
+            run = Run(self.tests, self.engine, result)
+            for decision in to_confirm(dossier.records, attempt, run, self.assignment):
+                self.decide(owner, decision)
+            dossier.known = replace(dossier.known, runs=dossier.known.runs | {attempt.place: run})
             self._fresh[owner, attempt.place] = graded
             if is_first:  # if it has used no attempt after all, one that was refused gets its place
                 later = (each for each in dossier.records.attempts if each.place > attempt.place)

@@ -18,14 +18,16 @@ from nbjudge.disk import Layout
 from nbjudge.gradebook import fingerprints
 from nbjudge.gradebook.flags import BY_GRADER
 from nbjudge.gradebook.schema import OLD_HISTORY, OLD_MARKING, OLD_RESULT
+from nbjudge.gradebook.standing import answer_of, decisions_for
 from nbjudge.gradebook.store import rows_of
 from nbjudge.intake import folders
 from nbjudge.intake.arrivals import Arrivals
-from nbjudge.model.assignment import File, Plan
+from nbjudge.model.assignment import Assignment, File, Plan
 from nbjudge.model.notes import Kind, Note
 from nbjudge.model.records import (
     BY_FORMAT_1,
     BY_FORMAT_2,
+    Attempt,
     Decision,
     Digests,
     Folder,
@@ -192,6 +194,21 @@ class EarlierFormats:
             for table in (OLD_RESULT, OLD_HISTORY, OLD_MARKING):
                 theirs = table.delete().filter_by(assignment=self._name)
                 connection.execute(theirs.where(table.c.student.in_(done)))
+
+
+def to_confirm(
+    records: Records, attempt: Attempt, run: Run, assignment: Assignment
+) -> Iterator[Decision]:
+    """The manual marks for answers that format 2 found in this attempt, and the new run does not.
+    For example, it took another notebook from the student's zip."""
+    old = records.runs.get(attempt.place)
+    if not (old and old.engine == BY_FORMAT_2 and old.tests == run.tests):
+        return
+    cells = {(nb.name, cell.name): cell for nb in assignment.notebooks for cell in nb.cells}
+    for key, decision in decisions_for(records, attempt, assignment).items():
+        then, now = (answer_of(each, key[0], cells[key]) for each in (old, run))
+        if decision.points is not None and None not in (then, now) and then != now:
+            yield replace(decision, answer=now, place=attempt.place, unconfirmed=True)
 
 
 def _earlier_decisions(history: _History, places: dict[str, int]) -> Iterator[Decision | Review]:
