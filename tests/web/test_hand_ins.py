@@ -66,6 +66,7 @@ def test_unreadable_or_unchanged_work_uses_no_attempt(course, server, student):
     refused = server.hand_in(student, b"%PDF-1.7")
     assert refused.status == 422 and "is a PDF" in refused.json["error"]
     assert exported(course)[student]["score"] == refused.json["counted_score"] == 3
+    assert "same_as" not in server.hand_in(student, b"%PDF-1.7").json
     assert server.hand_in(student, work(course)).json["attempts_left"] == 2
     assert server.hand_in(student, work(course, HALF_RIGHT)).json["attempt"] == 2
 

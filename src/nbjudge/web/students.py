@@ -162,9 +162,9 @@ class StudentPages:
         edition = await asyncio.to_thread(self._site.edition, name)
         history = await self._history(student, allowance, edition)
         upload = history.upload(same.place if same else receipt(now))
-        return self._json(
-            request, history, replace(upload, same_as=upload.attempt) if same else upload
-        )
+        if same and not upload.unreadable:  # which has no number of its own
+            upload = replace(upload, same_as=upload.attempt)
+        return self._json(request, history, upload)
 
     async def _write(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._writers, work)
