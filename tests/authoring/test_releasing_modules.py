@@ -71,7 +71,7 @@ def test_a_copy_of_a_module_or_of_a_file_that_is_kept_back_is_known_by_its_name(
     for path in copies + others:
         course.author("", path)
     ours = settings_of(course)
-    faults = lint.in_files(ours, from_source(ours, "ps"))
+    faults = lint.in_files(ours, "ps", from_source(ours, "ps"))
     assert {fault.partition(" looks like a copy")[0] for fault in faults} == set(copies)
 
 
@@ -122,6 +122,19 @@ def test_a_fault_in_a_module_stops_the_release(course, path, text, fault):
     course.author(text, path)
     with pytest.raises(CannotRun, match=fault):
         released(course)
+
+
+def test_a_hidden_checker_does_not_become_a_module_unless_the_notebook_names_it(tmp_path):
+    course = Course(tmp_path, "ps")
+    test = cell(hidden("import checker\nassert checker.loss(3, 1) == n"), "t", "test", 1)
+    course.author(notebook(cell("n = 2", "n", "answer"), test))
+    course.author("def loss(a, b): return a - b", "checker.py")
+    generate(course)
+    course.author(LOSS, "checker.py")
+    with pytest.raises(CannotRun, match="checker.py was kept back until now"):
+        released(course)
+    course.author(notebook(cell("Write `checker.py`.", kind="markdown"), cell("n = 2"), test))
+    assert released(course)["ps/checker.py"].decode() == STUB
 
 
 def test_a_test_of_a_module_does_not_join_the_answer_cell_above_it(tmp_path):

@@ -57,7 +57,7 @@ def _generate(course: Course, name: str, converter: GenerateAssignment) -> list[
             stem: notebooks[stem] for stem in chosen if converter.force or stem not in earlier
         }
     content = version.from_source(course, name, notebooks)
-    release.refuse(name, list(lint.in_files(course, content)))
+    release.refuse(name, list(lint.in_files(course, name, content)))
     about_marks: list[str] = []
     if converter.no_database:
         with release.staged(course, name, content):

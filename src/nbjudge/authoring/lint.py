@@ -12,6 +12,8 @@ from nbgrader.preprocessors import ClearHiddenTests, ClearMarkScheme, ClearSolut
 from rapidfuzz.distance import OSA
 
 from nbjudge.course.source import files, is_under_hidden, load_notebook, notebook_paths
+from nbjudge.gradebook import releases
+from nbjudge.gradebook.database import reading
 from nbjudge.gradebook.releases import Version
 from nbjudge.model.assignment import File, Plan, Role
 from nbjudge.notebook import syntax
@@ -130,12 +132,13 @@ def _always_true(source: str) -> Iterator[str]:
             yield f"the assert on line {node.lineno} cannot fail: its brackets make a tuple."
 
 
-def in_files(course: Course, content: Version) -> Iterator[str]:
+def in_files(course: Course, name: str, content: Version) -> Iterator[str]:
     """Leaks through modules and hidden files. Even nbgrader's own command must refuse these."""
     modules = {module.path for module in content.modules}
     secret = {PurePosixPath(path) for path in (*modules, *content.unreleased)}
     originals = {path.with_suffix(""): path for path in sorted(secret)} | {p: p for p in secret}
     marks = markers(course)
+    yield from _kept_back_until_now(course, name, content)
     for file in content.given:
         path = PurePosixPath(file.path)
         plain = path.parent / COPY_MARK.sub("", path.name)
@@ -146,6 +149,21 @@ def in_files(course: Course, content: Version) -> Iterator[str]:
         for role, (begin, _) in marks.items() if file.path in modules else ():
             if begin in python_text(file.content):
                 yield f"{path}: `{begin}` does not work in a module. Move it to {HOMES[role]}."
+
+
+def _kept_back_until_now(course: Course, name: str, content: Version) -> Iterator[str]:
+    """A hidden checker with a solution region would be released as a module."""
+    with reading(course) as connection:
+        last = releases.load(connection, name) if content.modules else None
+    cells = (cell for notebook in content.describe() for cell in notebook.cells)
+    shown = set().union(*(syntax.words(cell.released) for cell in cells))
+    for module in content.modules:
+        if last and module.path in last.unreleased and PurePosixPath(module.path).stem not in shown:
+            yield (
+                f"{module.path} was kept back until now. It has a solution region, so students "
+                "would get it as a module. Remove its markers, or move it under hidden/. If "
+                "students are to write it, name it in the notebook."
+            )
 
 
 def in_release(course: Course, content: Version, plan: Plan) -> Iterator[str]:

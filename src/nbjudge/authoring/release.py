@@ -42,7 +42,7 @@ def release(course: Course, name: str, confirm: Confirm) -> Released:
     converter.run_pre_convert_hook()
     refuse(name, list(lint.in_source(course, name)))
     content = version.from_source(course, name)
-    refuse(name, list(lint.in_files(course, content)))
+    refuse(name, list(lint.in_files(course, name, content)))
     plan = plan_of(course, name, content)
     refuse(name, list(lint.in_release(course, content, plan)))
     preflight.check_kernels(course, plan)
