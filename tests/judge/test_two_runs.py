@@ -308,6 +308,19 @@ def test_a_slow_judge_costs_no_protection_and_many_bytes_do():
         assert unprotected(grader) == {"test2": "it sends too much between the test and the answer"}
 
 
+def test_a_test_reads_the_source_and_the_signature_of_a_decorated_answer():
+    tests = "assert 'f(n - 1)' in getsource(f)", "assert list(signature(f).parameters) == ['n']"
+    answer = "def f(n): return n and f(n - 1)"
+    source = one(answer, *tests, given="from inspect import getsource, signature")
+    with grader_of(source) as grader:
+        for decorated in (
+            f"import functools\n@functools.cache\n{answer}",
+            "class A:\n    @classmethod\n    def f(cls, n): return n and cls.f(n - 1)\nf = A.f",
+        ):
+            result = hand_in(grader, answered(source, answer=decorated))
+            assert (points(result), flagged(result)) == ({"test1": 1, "test2": 1}, set())
+
+
 def test_an_error_in_a_students_module_is_told_by_its_line():
     source = one("v = 1", "assert area(2) == 4", given="from shapes import area")
     files = {"shapes.py": "def area(n): return n * n"}

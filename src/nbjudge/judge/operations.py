@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # These count as one use, because for `a != b` one class defines `__ne__` and another `__eq__`.
 SAME_USE = {"__ne__": "__eq__"} | {f"__i{name}__": f"__{name}__" for name in ARITHMETIC.split()}
 NAMESPACES = ("__globals__", "__builtins__", "f_globals")  # a test changes a module through these
+INNER_FUNCTIONS = ("__wrapped__", "__func__")  # of a decorated function, and of a bound method
 DAMAGED = "the student's process sent a damaged reply"
 
 
@@ -53,11 +54,14 @@ class Operations:
         return reader.fetch(ask, self._link.other_requests)
 
     def attribute(self, target: Any, name: str) -> Any:
-        if name in NAMESPACES and sys._getframe(2).f_globals.get("__name__") != "inspect":
+        is_inspected = sys._getframe(2).f_globals.get("__name__") == "inspect"
+        if name in NAMESPACES and not is_inspected:
             self._link.refuse(f"the test reaches into a module through {name}")
         if name in NAMESPACES or not self._link.can_be_asked():
             raise AttributeError(name)
         value = self._link.ask("__getattr__", target, (name,))
+        if name in INNER_FUNCTIONS and is_inspected:  # `inspect` reads it, and does not call it
+            return value
         if not (handles.is_handle(value) and callable(value)) or self._link.is_needed(f".{name}"):
             return value
 
