@@ -321,6 +321,22 @@ def test_a_test_reads_the_source_and_the_signature_of_a_decorated_answer():
             assert (points(result), flagged(result)) == ({"test1": 1, "test2": 1}, set())
 
 
+def test_a_test_reads_the_source_of_a_function_in_a_students_module_from_the_judge():
+    test = "assert area(2) == 4 and '**' not in inspect.getsource(area)"
+    source = one("v = 1", test, given="import inspect\nfrom shapes import area")
+    files = {"shapes.py": "def area(n): return n * n"}
+    answers = {
+        "cube = lambda n: n**3\r\ndef area(n):\r\n    return n * n\r\n": 1,
+        "def area(n): return n**2": 0,
+        "# coding: hex\ndef area(n): return n * n": 0,
+    }
+    with grader_of(source, files=files, editable=("shapes.py",)) as grader:
+        for code, earned in answers.items():
+            result = hand_in(grader, source, files={"shapes.py": code})
+            assert (points(result), flagged(result)) == ({"test1": earned}, set())
+        assert not unprotected(grader)
+
+
 def test_an_error_in_a_students_module_is_told_by_its_line():
     source = one("v = 1", "assert area(2) == 4", given="from shapes import area")
     files = {"shapes.py": "def area(n): return n * n"}

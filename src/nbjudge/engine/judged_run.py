@@ -1,6 +1,8 @@
 """The judged run: the student's cells run in their process, and the tests run in the judge."""
 
+import contextlib
 import socket
+from importlib.util import decode_source
 
 from msgspec.structs import replace
 
@@ -91,8 +93,20 @@ class JudgedRun(PlainRun):
             is_visible=can_show,
             shown=tuple(sorted(shown)),
             classes=step.code.classes,
-            cells={s.label: s.source for s in self.steps.by_student} if test.reads_source else {},
+            cells=self._sources() if test.reads_source else {},
             identifiers=test.identifiers if self.watched else frozenset(),
             pickles=not test.identifiers.isdisjoint(("pickle", "joblib", "dill", "read_pickle")),
         )
         return self._execute(key, self.judge, request, seconds)
+
+    def _sources(self) -> dict[str, str]:
+        """The student's cells and modules, by the file names that their functions have."""
+        setting = self.setting
+        found = {step.label: step.source for step in self.steps.by_student}
+        for file in setting.plan.files_with(setting.files):
+            if setting.student.scratch and file.path.endswith(".py"):
+                # Python cannot load a file that has one of these errors either.
+                with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
+                    path = setting.student.scratch.folder / file.path
+                    found[str(path)] = decode_source(file.content)
+        return found
