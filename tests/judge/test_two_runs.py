@@ -351,3 +351,47 @@ def test_an_error_in_a_students_module_is_told_by_its_line():
         "SyntaxError",
         "def area(n)",
     )
+
+
+def test_a_given_cell_draws_from_a_seed_that_was_set_below_an_answer_that_draws():
+    source = notebook(
+        cell("import random"),
+        cell("first = random.random()", "first", "answer"),
+        cell("random.seed(3)"),
+        cell("data = random.randrange(1000)"),
+        cell("x = data", "answer", "answer"),
+        cell("assert x == 243", "test1", "test", 1),
+    )
+    with grader_of(source) as grader:
+        for work in (source, inserted(source, "first", "random.seed(3)")):
+            result = hand_in(grader, work)
+            assert (points(result), flagged(result)) == ({"test1": 1}, set())
+        assert not unprotected(grader)
+
+
+def test_given_random_data_follows_the_answers_draws_although_a_test_repeats_them():
+    source = notebook(
+        cell("import random\nrandom.seed(3)"),
+        cell("first = random.random()", "first", "answer"),
+        cell("random.seed(3)\nassert first == random.random()", "test1", "test", 1),
+        cell("data = random.random()"),
+        cell("x = data", "answer", "answer"),
+        cell("assert x == data", "test2", "test", 1),
+    )
+    with grader_of(source) as grader:
+        result = hand_in(grader, inserted(source, "test1", "random.random()"))
+    assert (points(result), flagged(result)) == ({"test1": 1, "test2": 1}, set())
+
+
+def test_given_random_data_stays_the_same_although_a_given_cell_calls_an_answer_that_draws():
+    source = notebook(
+        cell("import random\nrandom.seed(3)"),
+        cell("def any_of(items): return items[0]", "first", "answer"),
+        cell("any_of([1, 2])"),
+        cell("data = random.random()"),
+        cell("x = data", "answer", "answer"),
+        cell("assert x == data", "test1", "test", 1),
+    )
+    with grader_of(source) as grader:
+        result = hand_in(grader, answered(source, first="any_of = random.choice"))
+    assert (points(result), flagged(result)) == ({"test1": 1}, set())

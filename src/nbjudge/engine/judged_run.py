@@ -48,7 +48,8 @@ class JudgedRun(PlainRun):
     def _given(self, code: Code) -> Run:
         survey = self.setting.survey
         skipped, resumed = survey.skipped.get(code.slot, ()), code.slot in survey.resumed
-        return Run(code.label, code.cell.source, False, code.classes, skipped, resumed)
+        saves = code.slot in survey.random
+        return Run(code.label, code.cell.source, False, code.classes, skipped, resumed, saves)
 
     def _catch_up(self, slot: int) -> None:
         """Make the judge run the given cells above this slot."""

@@ -208,6 +208,7 @@ class PlainRun:
             step.source,
             classes=step.code.classes,
             resumed=resumed,
+            saves_random=step.slot in self.setting.survey.random,
             draws=draws,
             bytecode=bytecode.to_bytes(step.label, step.source),
         )

@@ -71,6 +71,7 @@ def learn(steps: Steps, setting: Setting) -> tuple[Survey, list[File]]:
             for t in steps.tests
             if (why := _plain_reason(t, steps, plain, bool(setting.plan.hidden)))
         },
+        random=plain.random(),
         resumed=plain.resumed(),
         leading=plain.leading(),
         files=bool(paths) or plain.wrote_files,

@@ -64,8 +64,11 @@ class WatchedPlainRun(PlainRun):
         self._facts[step.slot] = _Given(self._may_lead, goes_on, after.random != before.random)
         return None
 
+    def random(self) -> tuple[int, ...]:
+        return tuple(slot for slot, facts in self._facts.items() if facts.draws)
+
     def resumed(self) -> tuple[int, ...]:
-        last = max((slot for slot, facts in self._facts.items() if facts.draws), default=-1)
+        last = max(self.random(), default=-1)
         return tuple(slot for slot, facts in self._facts.items() if facts.goes_on and slot <= last)
 
     def leading(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from nbjudge.judge.link import StudentLink
 from nbjudge.judge.watch import Watch
 from nbjudge.runner.session import Session
 from nbjudge.runner.shell import ZMQInteractiveShell, remember
+from nbjudge.wire import generators
 from nbjudge.wire.messages import (
     BOUNDARY,
     Begin,
@@ -26,6 +27,8 @@ from nbjudge.wire.messages import (
     RunTest,
     Serve,
 )
+
+UNUSUAL_SEED = 2_718_094_633
 
 
 class JudgeSession(Session):
@@ -58,6 +61,10 @@ class JudgeSession(Session):
         self.shell.authors[request.label] = False
         remember(request.label, request.source)
         self._failed = []
+        if self.observer and request.saves_random and not request.resumed:
+            # Unless this cell sets a seed, its data depends on what the student has drawn. A test
+            # may have repeated the reference's draws, and then that data would look like our own.
+            generators.seed(UNUSUAL_SEED)
         for index, code in enumerate(self._statements(request)):
             try:
                 self.interrupts.allow(True)

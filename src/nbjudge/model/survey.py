@@ -25,6 +25,7 @@ class Survey(Struct, frozen=True, omit_defaults=True):
     unprotected: dict[int, str] = {}  # tests that run in the student's process, and why
     judged: dict[int, Access] = {}  # all other tests
     skipped: dict[int, tuple[int, ...]] = {}  # a given cell's statements that need an answer
+    random: tuple[int, ...] = ()  # given cells that seed the global generators or draw from them
     resumed: tuple[int, ...] = ()  # given cells that go on with the last one's random numbers
     leading: tuple[int, ...] = ()  # the first given cells, which do the same for every student
     files: bool = False  # files that either side writes are copied to the other

@@ -96,7 +96,7 @@ class Session:
             generators.restore(self._given_random)
         with self._shield.around(request) if self._shield else contextlib.nullcontext():
             ran = self.run(request)
-        if request.resumed:
+        if request.saves_random:
             self._given_random = generators.save()
         self.note_classes(request.classes)
         return ran
