@@ -21,7 +21,12 @@ export async function loadPyodide(options) {
   pyodide.runPython("import sys; sys.path.remove('')");
   if (crossOriginIsolated) {
     const interruptBuffer = new Uint8Array(new SharedArrayBuffer(1));
-    pyodide.setInterruptBuffer(interruptBuffer);
+    // Python reads this byte and then clears it. A signal that came in between must not be cleared.
+    let seen = 0;
+    pyodide.setInterruptBuffer({
+      get 0() { return (seen = Atomics.load(interruptBuffer, 0)); },
+      set 0(value) { if (seen) Atomics.store(interruptBuffer, 0, value); },
+    });
     postMessage({ interruptBuffer });
   }
   return pyodide;
