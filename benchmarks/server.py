@@ -124,7 +124,7 @@ def graders_pages(course):
                 assert server.post(f"{report}/flag?id={student}", flag).status == 303
                 took[name].append(_timed(server.get, path))
             if marking := pages.get("marking by question"):
-                took["saving a mark"].append(_save(server, marking, view % 2))
+                took["saving a mark for equal answers"].append(_save(server, marking, view % 2))
         for file in (
             f"{report}/marks.csv",
             f"{report}/marks.xlsx",
