@@ -153,8 +153,10 @@ def in_files(course: Course, name: str, content: Version) -> Iterator[str]:
 
 def _kept_back_until_now(course: Course, name: str, content: Version) -> Iterator[str]:
     """A hidden checker with a solution region would be released as a module."""
+    if not content.modules:
+        return
     with reading(course) as connection:
-        last = releases.load(connection, name) if content.modules else None
+        last = releases.load(connection, name)
     cells = (cell for notebook in content.describe() for cell in notebook.cells)
     shown = set().union(*(syntax.words(cell.released) for cell in cells))
     for module in content.modules:

@@ -332,7 +332,7 @@ def _unreadable(entries: Sequence[_Entry]) -> _Entry | None:
 def _passed_over(entries: Sequence[_Entry], entry: _Entry) -> Note | None:
     """With the place in its text, a flag that is cleared for one attempt returns for the next."""
     place, cause = entry.attempt.place, entry.standing.result.problem
-    placed = {each.attempt.work for each in entries if each.attempt.turn is not Turn.UNSURE}
+    placed = (each.attempt.work for each in entries if each.attempt.turn is not Turn.UNSURE)
     if entry.attempt.turn is Turn.UNSURE and entry.attempt.work not in placed:
         return note(f"The files in attempts/ under {place} do not count. {cause}", flag=True)
     if entry is entries[-1] and entry.competes and _is_ungradable(entry):
