@@ -15,7 +15,7 @@ def forget(
 
     from nbjudge.course import removal
     from nbjudge.errors import CannotRun
-    from nbjudge.gradebook.database import locked
+    from nbjudge.gradebook.database import backups, locked
     from nbjudge.settings import Course
 
     course = Course.here()
@@ -39,5 +39,5 @@ def forget(
         "and nbgrader's exchange folder. Grading a download that holds their work brings them back."
     )
     # If the gradebook had an earlier format, this very command has just made a backup.
-    if backups := sorted(path.name for path in course.layout.root.glob("gradebook.db.*.backup")):
-        typer.echo(plain(f"These backups of the gradebook may hold them: {', '.join(backups)}."))
+    if names := [path.name for path in backups(course)]:
+        typer.echo(plain(f"These backups of the gradebook may hold them: {', '.join(names)}."))

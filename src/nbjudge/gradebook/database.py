@@ -22,6 +22,7 @@ from nbjudge.gradebook import teams
 from nbjudge.gradebook.schema import FORMAT, NBGRADER, OURS, SUBMISSION, VERSION
 from nbjudge.settings import Course
 
+BACKUP = "gradebook.db.{}.backup"  # with its time
 BUSY_SECONDS = 60
 WRITERS_LOCK = 0x6E626A75  # any number that other programs on the database do not use
 IN_MEMORY = ("sqlite://", None)
@@ -153,7 +154,7 @@ def _create_nbgrader_tables(connection: sql.Connection) -> None:
 
 def back_up(connection: sql.Connection, course: Course) -> Path:
     """A copy of an SQLite gradebook; any other kind is dumped as JSON."""
-    path = course.layout.root / f"gradebook.db.{datetime.now():%Y%m%d-%H%M%S}.backup"
+    path = course.layout.root / BACKUP.format(f"{datetime.now():%Y%m%d-%H%M%S}")
     if connection.dialect.name == "sqlite":
         content = connection.connection.driver_connection.serialize()  # type: ignore[union-attr]
     else:
@@ -163,6 +164,10 @@ def back_up(connection: sql.Connection, course: Course) -> Path:
         content = msgspec.json.encode(rows)
     write_atomically(path, content, 0o600)
     return path
+
+
+def backups(course: Course) -> list[Path]:
+    return sorted(course.layout.root.glob(BACKUP.format("*")))
 
 
 @contextlib.contextmanager

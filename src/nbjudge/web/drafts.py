@@ -54,7 +54,7 @@ class Drafts:
                         copy = _copy_name(path, _newest(self._folders))
                         for top in (top for top in tops if (top / path).is_file()):
                             (top / path).rename(top / copy)
-                            untold = "\n".join([*_copies(top), copy])
+                            untold = "\n".join([*_lines(top / COPIES), copy])
                             write_atomically(top / COPIES, untold.encode())
             for top in {self._own}.union(*groups):
                 write_atomically(top / TEAM, "\n".join(self._team).encode())
@@ -62,7 +62,7 @@ class Drafts:
     def take_new_copies(self) -> list[str]:
         """The copies that `join` has made of this student's files since the last call."""
         with self._lock:
-            copies = _copies(self._own)
+            copies = _lines(self._own / COPIES)
             (self._own / COPIES).unlink(missing_ok=True)
             return copies
 
@@ -70,10 +70,7 @@ class Drafts:
         """The members' folders, in groups. The group whose files stay comes first."""
         groups = defaultdict(list)
         for top in filter(Path.is_dir, self._folders):
-            members = self._team
-            with contextlib.suppress(FileNotFoundError):
-                members = tuple((top / TEAM).read_bytes().decode().split("\n"))
-            groups[members].append(top)
+            groups[tuple(_lines(top / TEAM)) or self._team].append(top)
 
         def rank(members: tuple[str, ...]) -> tuple[int, int]:
             times = (file.stat().st_mtime_ns for file in _newest(groups[members]).values())
@@ -130,9 +127,9 @@ def _newest(tops: Sequence[Path]) -> dict[str, Path]:
     return {file.relative_to(top).as_posix(): file for top, file in files if file.is_file()}
 
 
-def _copies(top: Path) -> list[str]:
+def _lines(file: Path) -> list[str]:
     try:
-        return (top / COPIES).read_bytes().decode().split("\n")
+        return file.read_bytes().decode().split("\n")
     except FileNotFoundError:
         return []
 
