@@ -1,6 +1,5 @@
 """The student's other files, which lie beside their notebook when it runs."""
 
-import re
 import site
 import sys
 from collections.abc import Sequence
@@ -12,8 +11,8 @@ from msgspec.structs import replace
 
 from nbjudge.model.assignment import File, Plan
 from nbjudge.model.notes import Note, note
-from nbjudge.model.work import Contents, Job
-from nbjudge.submission.archives import DAMAGE, is_notebook, is_zip, zipped
+from nbjudge.model.work import Contents
+from nbjudge.submission.archives import is_notebook, is_zip
 from nbjudge.submission.files import unzip
 
 
@@ -86,40 +85,6 @@ def zipped_with_modules(
                 if theirs in (path := PurePosixPath(file.path)).parents
             ]
     return moved
-
-
-def own_files(job: Job, plan: Plan) -> tuple[File, ...]:
-    """Those that can change the mark. The same work has the same ones, however it was packed."""
-    given = {file.path: file.content for file in plan.files}
-    placed = given | {file.path: file.content for file in job.files}
-    # A form drops the folder of net/layers.py, so the job has it under both paths.
-    flattened = {
-        (PurePosixPath(p).name, placed[p]) for p in given if "/" in p and p.endswith(".py")
-    }
-
-    def is_own(file: File) -> bool:
-        if is_notebook(file.path) or given.get(file.path) == file.content:
-            return False
-        if (file.path, file.content) in flattened:
-            return _is_imported(file.path.removesuffix(".py"), job)
-        return not is_zip(file.path) or _holds_data(file, plan)
-
-    return tuple(filter(is_own, job.files))
-
-
-def _is_imported(module: str, job: Job) -> bool:
-    code = [entry.source or "" for work in job.works for entry in work.entries]
-    code += [f.content.decode(errors="replace") for f in job.files if f.path.endswith(".py")]
-    statement = re.compile(rf"^[ \t]*(from |import (.*, *)?){re.escape(module)}\b", re.MULTILINE)
-    return any(map(statement.search, code))
-
-
-def _holds_data(file: File, plan: Plan) -> bool:
-    """A zip with a notebook in it is one more copy of the work."""
-    try:
-        return not any(is_notebook(m.path) for m in zipped(file.path, file.content, plan.limits))
-    except DAMAGE:
-        return False
 
 
 def _hides_module(path: PurePosixPath) -> bool:

@@ -16,9 +16,10 @@ from nbjudge.notebook.read import NotebookFile, Unreadable, read_notebook
 from nbjudge.submission import misplaced, modules
 from nbjudge.submission.answers import Answers
 from nbjudge.submission.archives import is_notebook, is_zip
-from nbjudge.submission.beside import files_beside, own_files, without_folders, zipped_with_modules
+from nbjudge.submission.beside import files_beside, without_folders, zipped_with_modules
 from nbjudge.submission.files import MOST_NAMED, other_answers, replaced, unzip
 from nbjudge.submission.matching import Matching, likeness
+from nbjudge.submission.own_files import is_released, own_files
 from nbjudge.submission.repair import repair
 
 MOST_CANDIDATES = 50  # files that are opened
@@ -64,7 +65,7 @@ class Submission(Struct, frozen=True):
         answers = (Answers(notebooks[work.notebook], work) for work in self.job.works)
         is_answered = any(each.edited or each.own for each in answers)
         notes = (item for work in self.job.works for item in (*self.notes, *work.notes))
-        has_own_file = not all(_is_released(file, plan) for file in self.own_files)
+        has_own_file = not all(is_released(file, plan) for file in self.own_files)
         return not (is_answered or has_own_file or any(item.flag for item in notes))
 
 
@@ -140,13 +141,6 @@ def prepare(contents: Contents, plan: Plan) -> Submission:
     job = Job(tuple(replace(work, modules=in_modules) for _, work in chosen), tuple(beside))
     handed_in = {work.notebook: candidate.file for candidate, work in chosen}
     return Submission(job, tuple(notes), handed_in=handed_in, own_files=own_files(job, plan))
-
-
-def _is_released(file: File, plan: Plan) -> bool:
-    """In whichever folder, since a form drops folders. A stub may have any name."""
-    name = PurePosixPath(file.path).name
-    ours = (*plan.stubs, *(each for each in plan.files if PurePosixPath(each.path).name == name))
-    return any(each.content.splitlines() == file.content.splitlines() for each in ours)
 
 
 def _recognise(files: Sequence[File], plan: Plan) -> tuple[dict[str, list[Candidate]], list[Note]]:
